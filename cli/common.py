@@ -1,0 +1,22 @@
+"""What the commands share: their common options, and where their output goes."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+
+# Users' text, such as a file name with brackets, must not be read as markup.
+stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Fps = Annotated[float | None, typer.Option(help="Frames captured in a second of the experiment.")]
+Columns = Annotated[
+    str | None,
+    typer.Option(help="Names of a table's columns where they are unusual, as in frame=img,x=east,y=north."),
+]
+
+
+def print_json(result: dict[str, Any]) -> None:
+    print(json.dumps(result, allow_nan=False), flush=True)

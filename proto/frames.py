@@ -1,0 +1,37 @@
+"""Frames, and what is known of their source."""
+
+from typing import ClassVar, Literal
+
+from pydantic import BaseModel
+
+from .wire import Array, Message
+
+MAX_PIXELS = 4096 * 4096
+MAX_POINTS = 100_000
+
+
+class SourceInfo(BaseModel, frozen=True):
+    """What a source knows once it is open."""
+
+    kind: Literal["camera", "replay", "simulator"]
+    name: str
+    width: int
+    height: int
+    bits: int
+    fps: float
+    """Frames captured in a second of the experiment."""
+    frames: int | None = None
+    """How many frames to expect, where that is known. Only progress bars rely on it."""
+
+
+class Frame(Message):
+    """One grey picture, as uint8 or uint16 rows."""
+
+    topic: ClassVar[str] = "frame"
+    number: int
+    """Counts from 0 in the source. Frames that were lost leave their numbers out."""
+    t: float
+    """Seconds since frame 0, from the capture clock or the frame number."""
+    pixels: Array
+    handed_over: float = 0.0
+    """The Unix time at which the source gave the frame to the pipeline."""

@@ -1,0 +1,48 @@
+"""The rows that the tracker stores. Lengths are in the run's unit and times in seconds.
+
+A 2D row has NaN for z and vz; readers leave those columns out.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TRACK = np.dtype(
+    [
+        ("frame", "i8"),
+        ("t", "f8"),
+        ("particle", "i8"),
+        *((name, "f4") for name in ("x", "y", "z", "vx", "vy", "vz")),
+        ("brightness", "f4"),  # the spot's peak above its background, in grey levels
+        ("size", "f4"),  # the spot's full width at half maximum
+        ("uncertainty", "f4"),  # the standard deviation of the position, rms over the axes
+        ("views", "u1"),  # how many views saw the point; 0 if it was filled in
+        ("segment", "i4"),
+    ],
+    align=True,
+)
+
+# What was measured: no smoothing, no filling in, no identity.
+DETECTION = np.dtype(
+    [
+        ("frame", "i8"),
+        ("t", "f8"),
+        *((name, "f4") for name in ("x", "y", "z", "brightness", "size")),
+        ("segment", "i4"),
+    ],
+    align=True,
+)
+
+# One row for every frame number of the source. A dropped frame's time is interpolated.
+FRAME = np.dtype([("frame", "i8"), ("t", "f8"), ("dropped", "?")], align=True)
+
+
+def as_table(rows: np.ndarray, dimensions: int) -> "pd.DataFrame":
+    """Rows as users get them, without the third axis in 2D."""
+    import pandas as pd
+
+    absent = () if dimensions == 3 else ("z", "vz")
+    return pd.DataFrame({name: rows[name] for name in rows.dtype.names or () if name not in absent})

@@ -1,0 +1,70 @@
+"""Messages as bytes: a topic, then a msgpack map that carries a version and arrays as raw buffers."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar
+
+import msgpack
+import numpy as np
+from pydantic import BaseModel, PlainSerializer, PlainValidator
+
+VERSION = 1
+
+
+class WireError(ValueError):
+    """Bytes that are not a known message of this version."""
+
+
+def _to_array(value: Any) -> np.ndarray:
+    if isinstance(value, np.ndarray):
+        return value
+    try:
+        # NumPy refuses to build object arrays from a buffer, so nothing can be unpickled here.
+        return np.frombuffer(value["data"], value["dtype"]).reshape(value["shape"])
+    except (KeyError, TypeError) as error:
+        raise ValueError("an array needs a dtype, a shape and data") from error
+
+
+def _from_array(value: Any) -> dict[str, Any]:
+    if isinstance(value, np.generic):
+        return value.item()
+    return {"dtype": value.dtype.str, "shape": value.shape, "data": value.ravel().data}
+
+
+# Arrays that come off the wire are read-only views of the message.
+Array = Annotated[
+    np.ndarray,
+    PlainValidator(_to_array),
+    PlainSerializer(lambda array: array.tolist(), when_used="json"),
+]
+
+
+class Message(BaseModel):
+    """Anything that travels between processes."""
+
+    topic: ClassVar[str]
+    sequence: int = 0
+    """Counts the telemetry messages of one topic, so that a subscriber can see what it missed."""
+
+
+def encode(message: Message) -> list[bytes]:
+    """The two parts of a ZeroMQ message."""
+    fields = {"version": VERSION, **message.model_dump()}
+    return [message.topic.encode(), msgpack.packb(fields, default=_from_array)]  # pyright: ignore[reportReturnType]
+
+
+def decode(parts: Sequence[Any], kinds: Mapping[str, type[Message]]) -> Message:
+    """The message in these parts, if its topic is among `kinds`; raises `WireError` otherwise."""
+    try:
+        topic, body = parts
+        kind = kinds[bytes(topic).decode()]
+        fields = msgpack.unpackb(body)
+        if fields["version"] != VERSION:
+            raise ValueError(f"it has version {fields['version']!r}, and this Emberline reads {VERSION}")
+        return kind.model_validate(fields)
+    except (ValueError, KeyError, TypeError) as error:
+        raise WireError(f"Unreadable message: {error}") from error
+
+
+def by_topic(*kinds: type[Message]) -> dict[str, type[Message]]:
+    """The lookup that `decode` takes."""
+    return {kind.topic: kind for kind in kinds}
