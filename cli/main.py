@@ -25,7 +25,7 @@ COMMANDS = (
     "generate",
     "score",
     "serve",
-    "stage",
+    "sweep",
     "keys",
 )
 
@@ -61,7 +61,9 @@ def _alone(name: str) -> None:
 
 def emberline() -> None:
     app = _app()
-    app.callback(help="Track particles in 3D with one camera and a mirror, and model how they move.")(lambda: None)
+    app.callback(help="Track particles in 3D with one camera and a mirror, and model how they move.")(
+        lambda: None
+    )
     for name in [sys.argv[1]] if sys.argv[1:] and sys.argv[1] in COMMANDS else COMMANDS:
         app.command(name)(_command(name))
     _run(app)

@@ -24,6 +24,18 @@ class SourceInfo(BaseModel, frozen=True):
     """How many frames to expect, where that is known. Only progress bars rely on it."""
 
 
+class Stream(BaseModel, frozen=True):
+    """One run's frames, as the stages downstream know them."""
+
+    source: SourceInfo
+    started: float
+    """The Unix time of frame 0, which also tells one run from another."""
+    live: bool
+    """Whether frames come at their own pace. A stage that falls behind then sheds work."""
+    scale: str | None = None
+    """The size of a pixel, where the source knows it."""
+
+
 class Frame(Message):
     """One grey picture, as uint8 or uint16 rows."""
 

@@ -40,9 +40,12 @@ DETECTION = np.dtype(
 FRAME = np.dtype([("frame", "i8"), ("t", "f8"), ("dropped", "?")], align=True)
 
 
+THIRD_AXIS = ("z", "vz")
+
+
 def as_table(rows: np.ndarray, dimensions: int) -> "pd.DataFrame":
     """Rows as users get them, without the third axis in 2D."""
     import pandas as pd
 
-    absent = () if dimensions == 3 else ("z", "vz")
+    absent = () if dimensions == 3 else THIRD_AXIS
     return pd.DataFrame({name: rows[name] for name in rows.dtype.names or () if name not in absent})

@@ -1,0 +1,53 @@
+"""Writing a file whole or not at all, and saying what is wrong with one."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from .errors import EmberlineError
+
+
+@contextmanager
+def replacing(path: str | Path) -> Iterator[Path]:
+    """A temporary path with the same suffix, which takes the place of `path` if the block succeeds."""
+    path = Path(path)
+    if path.is_dir():
+        raise EmberlineError(f"{path} is a folder: name a file to write.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.stem}.{secrets.token_hex(4)}{path.suffix}")
+    try:
+        yield temporary
+        with temporary.open("rb") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> str:
+    """The first fault that pydantic found, in one line. A misspelt name comes with the likely one."""
+    faults = error.errors()
+    fault = next((fault for fault in faults if fault["type"] == "extra_forbidden"), faults[0])
+    name = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "extra_forbidden":
+        known = _field_names(model, fault["loc"][:-1])
+        likely = get_close_matches(str(fault["loc"][-1]).lower(), known, n=1)
+        hint = f"did you mean {likely[0]!r}?" if likely else f"the names are {', '.join(known)}."
+        return f"{name!r} is not a setting; {hint}"
+    if fault["type"] == "missing":
+        return f"{name} is missing."
+    reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"{name} is {fault['input']!r}: {reason}." if name else f"{reason}."
+
+
+def _field_names(model: type[BaseModel], within: tuple[int | str, ...]) -> list[str]:
+    for name in within:
+        field = model.model_fields.get(str(name))
+        if field and isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            model = field.annotation
+    return list(model.model_fields)
