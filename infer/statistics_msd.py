@@ -1,0 +1,174 @@
+"""Mean squared displacements, with intervals and exponents."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from .statistics_axis import Axis
+from .statistics_blocks import LONGEST_LAG, Block
+
+LAGS = np.unique(np.geomspace(1, LONGEST_LAG, 49).round().astype(np.int64))
+# Sums are kept for each track, because steps of one track are not independent. Beyond this many tracks some
+# share a sum, which bounds memory and leaves the intervals valid. A prime, so that no pattern of ids collides.
+GROUPS = 1021
+SHORT_LAGS = 8
+# A lag is reported while it has this share of the first lag's pairs; later ones are a few survivors' noise.
+FEWEST_PAIRS = 0.02
+
+
+class Interval(NamedTuple):
+    """A value, or an array of them, with its 95% interval. One track alone gives NaN for the interval."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def jackknife(
+    statistic: Callable[[np.ndarray], np.ndarray], sums: np.ndarray, weights: np.ndarray
+) -> Interval:
+    """A statistic of sums over tracks, and its interval from leaving out one track at a time.
+
+    `sums` has a row for each track, and `statistic` maps rows of totals to rows of results. `weights`, shaped
+    like those results, is each track's amount of data: (Σw)² / Σw² tracks count as independent.
+    """
+    from scipy.special import stdtrit
+
+    total = sums.sum(0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        value = statistic(total[None])[0]
+        count = (weights > 0).sum(0)
+        variance = ((statistic(total - sums) - value) ** 2).sum(0) * (count - 1) / count
+        independent = weights.sum(0) ** 2 / (weights**2).sum(0)
+        margin = np.where(
+            count > 1, stdtrit(np.maximum(independent - 1, 1), 0.975) * np.sqrt(variance), np.nan
+        )
+        return Interval(value, value - margin, value + margin)
+
+
+@dataclass(frozen=True)
+class Msd:
+    """The mean of (q(t + lag) − q(t))² over every pair of seen points of every track."""
+
+    lags: np.ndarray
+    """In frames."""
+    times: np.ndarray
+    """The same lags in the unit of t."""
+    sums: dict[str, np.ndarray]
+    """(tracks, lags, 2): the summed squares and the number of pairs, for each coordinate."""
+
+    @property
+    def pairs(self) -> np.ndarray:
+        return self.sums["total"][..., 1].sum(0).astype(int)
+
+    @property
+    def curves(self) -> dict[str, Interval]:
+        """For x, y, [z,] their total and, given an axis, r, theta (rad², unwrapped) and axial."""
+        logs = {name: jackknife(_log_mean, sums, sums[..., 1]) for name, sums in self.sums.items()}
+        with np.errstate(over="ignore"):
+            return {name: Interval(*np.exp(interval)) for name, interval in logs.items()}
+
+    @property
+    def short(self) -> np.ndarray:
+        """Which lags count as short: the first eight."""
+        return np.arange(len(self.lags)) < SHORT_LAGS
+
+    @property
+    def long(self) -> np.ndarray:
+        """Which lags count as long: those within a factor of four of the longest, and not short."""
+        return (self.lags * 4 >= self.lags.max(initial=0)) & ~self.short
+
+    def exponent(self, name: str, among: np.ndarray) -> Interval:
+        """α in MSD ∝ lag^α over these lags: 2 for ballistic, 1 for diffusive and 0 for bounded motion."""
+        if among.sum() < 2:
+            return Interval(*np.full(3, np.nan))
+        log_lag = np.log(self.times[among]) - np.log(self.times[among]).mean()
+        sums = self.sums[name][:, among]
+        return jackknife(
+            lambda totals: _log_mean(totals) @ log_lag / (log_lag @ log_lag), sums, sums[:, 0, 1]
+        )
+
+
+def _log_mean(totals: np.ndarray) -> np.ndarray:
+    return np.log(totals[..., 0] / totals[..., 1])
+
+
+class MsdSums:
+    """Collects an `Msd` block by block."""
+
+    def __init__(self, first: Block, axis: Axis | None) -> None:
+        self._axis = axis
+        self._frame_step = first.frame_step
+        self._names = ["t", *first.axes, *(("r", "theta", "axial") if axis else ())]
+        self._squares = np.zeros((GROUPS, len(self._names), len(LAGS)))
+        self._pairs = np.zeros((GROUPS, len(LAGS)))
+
+    def add(self, block: Block) -> None:
+        frame, particle = block.columns["frame"], block.columns["particle"]
+        values = np.empty((len(self._names), len(frame)))
+        for row, name in enumerate(("t", *block.axes)):
+            values[row] = block.columns[name]
+        if self._axis:
+            values[4:] = self._axis.cylindrical(values[1:4].T).T
+            values[5, 1:] -= 2 * np.pi * np.cumsum(np.round(np.diff(values[5]) / (2 * np.pi)))
+        groups = particle[block.starts[:-1]] % GROUPS
+        slots = frame // self._frame_step
+        _add_squares(values, slots, block.new, block.starts, groups, LAGS, self._squares, self._pairs)
+
+    def result(self) -> Msd:
+        total = self._pairs.sum(0)
+        tracks, lags = self._pairs.any(1), total > FEWEST_PAIRS * total.max()
+        pairs = self._pairs[tracks][:, lags]
+        squares = dict(zip(self._names, self._squares[tracks][..., lags].swapaxes(0, 1), strict=True))
+        times = np.sqrt(squares.pop("t").sum(0) / total[lags])
+        squares["total"] = np.sum([squares[name] for name in "xyz" if name in squares], 0)
+        sums = {name: np.stack([values, pairs], -1) for name, values in squares.items()}
+        return Msd(LAGS[lags] * self._frame_step, times, sums)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _add_squares(
+    values: np.ndarray,
+    frame: np.ndarray,
+    new: np.ndarray,
+    starts: np.ndarray,
+    groups: np.ndarray,
+    lags: np.ndarray,
+    squares: np.ndarray,
+    pairs: np.ndarray,
+) -> None:
+    """Add Σ seen(i) seen(i + lag) (q(i + lag) − q(i))², over the pairs that end at a new row.
+
+    Each track is laid out with one slot a frame and weight 0 in its gaps, so that the sum is a vector loop.
+    """
+    for track in range(len(groups)):
+        first, count = starts[track], starts[track + 1] - starts[track]
+        slots = np.zeros(count, np.int64)
+        for i in range(1, count):
+            slots[i] = slots[i - 1] + min(frame[first + i] - frame[first + i - 1], lags[-1] + 1)
+        length = slots[-1] + 1
+        seen, weight, dense = np.zeros(length), np.empty(length), np.zeros((len(values), length))
+        first_new = length
+        for i in range(count):
+            seen[slots[i]] = 1.0
+            if new[first + i]:
+                first_new = min(first_new, slots[i])
+            for q in range(len(values)):
+                dense[q, slots[i]] = values[q, first + i]
+        for k in range(len(lags)):
+            end = max(first_new, lags[k])
+            if end >= length:
+                break
+            later, earlier, found = seen[end:], seen[end - lags[k] :], 0.0
+            for i in range(len(later)):
+                weight[i] = later[i] * earlier[i]
+                found += weight[i]
+            pairs[groups[track], k] += found
+            for q in range(len(values)):
+                later, earlier, total = dense[q, end:], dense[q, end - lags[k] :], 0.0
+                for i in range(len(later)):
+                    total += weight[i] * (later[i] - earlier[i]) ** 2
+                squares[groups[track], q, k] += total
