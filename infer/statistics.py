@@ -36,7 +36,7 @@ class Summary:
     missing: int
     """Frames inside tracks in which their particle was not seen."""
     sample: Columns
-    """The seen rows, or a uniform random sample of them, with each one's step as `midpoint` and `velocity`."""
+    """A uniform sample of the seen rows, or all of them, with their steps as `midpoint` and `velocity`."""
 
     def velocities(self, cylindrical: bool = False) -> np.ndarray:
         """(n, d) displacements between consecutive frames, per unit of t."""
@@ -45,7 +45,7 @@ class Summary:
         return self.axis.components(velocity, midpoint) if cylindrical and self.axis else velocity
 
     def growth_rate(self) -> Interval:
-        """The slope of size against time within tracks, so that particles that come and go cannot fake one."""
+        """The slope of size against time within tracks, which particles that come and go cannot fake."""
         known = np.isfinite(self.sample["size"])
         ids, track = np.unique(self.sample["particle"][known], return_inverse=True)
         t, size = (self.sample[name][known].astype(float) for name in ("t", "size"))
@@ -64,7 +64,7 @@ def msd(tracks: Table | Iterable[Table], axis: Axis | None = None) -> Msd:
 
 
 def summarise(tracks: Table | Iterable[Table], axis: Axis | None = None) -> Summary:
-    """Summarise a table, or its chunks in frame order. In 3D the axis is fitted to the first million points."""
+    """Summarise a table, or its chunks in frame order. A 3D axis is fitted to the first block."""
     first, every = _peek(blocks(tracks))
     if axis is None and first.axes == "xyz":
         axis = _axis_of(first)

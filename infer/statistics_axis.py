@@ -25,7 +25,7 @@ class Axis:
 
     @property
     def fitted(self) -> bool:
-        """False for the upright line through the cloud's centre, which stands in when there is no symmetry."""
+        """False for the upright line through the cloud's centre, which stands in without symmetry."""
         return self.explained >= CONVINCING
 
     @property

@@ -67,7 +67,7 @@ def as_columns(positions: np.ndarray, fps: float) -> Columns:
 
 
 def blocks(tracks: Table | Iterable[Table]) -> Iterator[Block]:
-    """Regroup one table in any order, or chunks of whole frames in frame order. Without t, time is in frames."""
+    """Regroup one table in any order, or chunks of whole frames in order. Without t, time is in frames."""
     held: list[Columns] = []
     old_rows = new_rows = filled_in = 0
     first_new_frame = int(np.iinfo(np.int64).min)

@@ -12,7 +12,7 @@ from .statistics_blocks import LONGEST_LAG, Block
 
 LAGS = np.unique(np.geomspace(1, LONGEST_LAG, 49).round().astype(np.int64))
 # Sums are kept for each track, because steps of one track are not independent. Beyond this many tracks some
-# share a sum, which bounds memory and leaves the intervals valid. A prime, so that no pattern of ids collides.
+# share a sum, which bounds memory and leaves the intervals valid. A prime, so that regular ids spread out.
 GROUPS = 1021
 SHORT_LAGS = 8
 # A lag is reported while it has this share of the first lag's pairs; later ones are a few survivors' noise.
