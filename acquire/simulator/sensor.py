@@ -1,0 +1,148 @@
+"""From spots and glow to a noisy picture. Light is counted out of 255, whatever the bit depth."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from ...proto.rig import Rig
+from .optics import COLUMN, PEAK, REFLECTANCE, ROW, STREAK_X, STREAK_Y, XX, XY, YY
+from .scene import Scene
+from .soot import during
+from .targets import Board
+
+BLACK, BRIGHT_GROUND = 8.0, 200.0
+READ_VARIANCE, SHOT_VARIANCE = 0.5, 0.17  # the noise's variance is READ + SHOT x light
+GLOW_SPREAD = (8.0, 17.0)  # mm, across and up
+GLOW_HERTZ, LAMP_HERTZ = 11.0, 100.0
+REACH = 3.7  # standard deviations to which a spot is drawn
+BAND = 32  # rows that are drawn at once, so that they stay in the cache
+NOISE_TABLE = 1 << 14
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _draw(band: np.ndarray, top: int, rows: int, spot: np.ndarray, sign: float) -> None:
+    """Add a Gaussian spot, smeared along its streak, to the rows of the picture from `top`."""
+    streak = math.sqrt(spot[STREAK_X] ** 2 + spot[STREAK_Y] ** 2)
+    pieces = min(1 + int(streak / math.sqrt(2 * (spot[XX] + spot[YY]))), 32)
+    dx, dy = spot[STREAK_X] / pieces, spot[STREAK_Y] / pieces
+    # Each short piece of the streak is a Gaussian, widened by the variance of a uniform smear.
+    xx, xy, yy = spot[XX] + dx * dx / 12, spot[XY] + dx * dy / 12, spot[YY] + dy * dy / 12
+    determinant = xx * yy - xy * xy
+    peak = sign * spot[PEAK] / pieces * math.sqrt((spot[XX] * spot[YY] - spot[XY] ** 2) / determinant)
+    row_variance, half_height = determinant / yy, REACH * math.sqrt(yy)
+    half_width, decay = REACH * math.sqrt(row_variance), math.exp(-1 / row_variance)
+    for piece in range(pieces):
+        x, y = (
+            spot[COLUMN] + (piece - (pieces - 1) / 2) * dx,
+            spot[ROW] + (piece - (pieces - 1) / 2) * dy - top,
+        )
+        for row in range(max(math.ceil(y - half_height), 0), min(math.ceil(y + half_height), rows)):
+            centre = x + (row - y) * xy / yy
+            first = max(math.ceil(centre - half_width), 0)
+            # Along a row, the ratio of neighbouring values falls by a constant factor.
+            value = peak * math.exp(-((row - y) ** 2) / (2 * yy) - (first - centre) ** 2 / (2 * row_variance))
+            ratio = math.exp(-(first - centre + 0.5) / row_variance)
+            for column in range(first, min(math.ceil(centre + half_width), band.shape[1])):
+                band[row, column] += value
+                value, ratio = value * ratio, ratio * decay
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _expose(
+    picture: np.ndarray,
+    band: np.ndarray,
+    glow: np.ndarray,
+    spots: np.ndarray,
+    noise: np.ndarray,
+    starts: np.ndarray,
+    levels: np.ndarray,
+) -> None:
+    """picture = gain (light + noise √(READ + SHOT light)), with light = lamp (ground + flicker glow ± spots).
+
+    A row's noise is the sum of two stretches of the table, from random `starts`, so it never repeats.
+    """
+    ground, flicker, lamp, sign, gain, white = (
+        levels[0],
+        levels[1],
+        levels[2],
+        levels[3],
+        levels[4],
+        levels[5],
+    )
+    height, width = picture.shape
+    zero, half = np.float32(0), np.float32(0.5)
+    for top in range(0, height, BAND):
+        rows = min(BAND, height - top)
+        for row in range(rows):
+            for column in range(width):
+                band[row, column] = ground + flicker * glow[top + row, column]
+        for i in range(len(spots)):
+            beyond = abs(spots[i, ROW] - top - rows / 2) - rows / 2 - abs(spots[i, STREAK_Y])
+            if spots[i, PEAK] > 0 and (beyond < 0 or beyond**2 < REACH**2 * spots[i, YY]):
+                _draw(band, top, rows, spots[i], sign)
+        for row in range(rows):
+            first, second = noise[starts[top + row, 0] :], noise[starts[top + row, 1] :]
+            for column in range(width):
+                light = max(lamp * band[row, column], zero)
+                spread = np.sqrt(np.float32(READ_VARIANCE) + np.float32(SHOT_VARIANCE) * light)
+                level = gain * (light + spread * (first[column] + second[column])) + half
+                picture[top + row, column] = np.int32(min(max(level, zero), white))
+
+
+def burner_pixels(scene: Scene, rig: Rig) -> np.ndarray:
+    """(height, width): the light of a hot rim with bright ports, below the flame."""
+    light = np.zeros(scene.size[::-1], np.float32)
+    angle, height = np.meshgrid(
+        np.linspace(0, 2 * np.pi, 4 * max(scene.size)), np.arange(-34, -29, rig.scale / 2)
+    )
+    rim = np.stack([13 * np.cos(angle), 13 * np.sin(angle), height], axis=-1)
+    ports = np.maximum(np.cos(14 * angle), 0) ** 4 * np.exp(-(((height + 31) / 0.6) ** 2))
+    for view in range(1 + scene.mirror):
+        pixels = np.round(rig.project(rim)[..., view, :]).astype(int)
+        inside = np.all((pixels >= 0) & (pixels < scene.size), axis=-1)
+        np.maximum.at(light, tuple(pixels[inside].T[::-1]), 90 + 130 * ports[inside])
+    return light
+
+
+def _glow(scene: Scene, rig: Rig) -> np.ndarray:
+    glow = burner_pixels(scene, rig) if scene.burner else np.zeros(scene.size[::-1], np.float32)
+    centres = rig.project(np.zeros(3))[: 1 + scene.mirror]
+    for centre, strength in zip(centres, (1, REFLECTANCE), strict=False):
+        across, up = (
+            np.exp(-(((np.arange(extent) - middle) * rig.scale / spread) ** 2) / 2)
+            for extent, middle, spread in zip(scene.size, centre, GLOW_SPREAD, strict=True)
+        )
+        glow += scene.glow * strength * np.outer(up, across)
+    return glow
+
+
+class Sensor:
+    """Makes a scene's pictures, one after another."""
+
+    def __init__(self, scene: Scene, rig: Rig) -> None:
+        self.scene, self.rng = scene, np.random.default_rng([scene.seed, 3])
+        width, height = scene.size
+        self.glow = _glow(scene, rig)
+        self.board = Board(scene, rig) if scene.motion == "board" else None
+        self.band = np.empty((BAND, width), np.float32)
+        noise = self.rng.standard_normal(NOISE_TABLE + width, np.float32)
+        self.noise = (noise - noise.mean()) * np.float32(scene.noise / math.sqrt(2))
+        self.white = 2**scene.bits - 1
+        self.hot = self.rng.integers(width * height, size=scene.hot_pixels)
+        self.hot_levels = self.white * self.rng.uniform(0.6, 1, scene.hot_pixels)
+
+    def picture(self, frame: int, spots: np.ndarray) -> np.ndarray:
+        scene, t = self.scene, frame / self.scene.fps
+        glow = self.board.picture(frame) if self.board else self.glow
+        flicker = 1 if self.board else 1 + scene.flicker * math.sin(2 * math.pi * GLOW_HERTZ * t)
+        lamp = 1 + scene.lamp_flicker * math.sin(2 * math.pi * LAMP_HERTZ * t)
+        if during(scene.overexposed, t):
+            lamp *= 60
+        ground, sign = (BRIGHT_GROUND, -0.7) if scene.dark else (BLACK, 1)
+        levels = np.array([ground, flicker, lamp, sign, self.white / 255, self.white], np.float32)
+        picture = np.empty(glow.shape, np.uint8 if scene.bits == 8 else np.uint16)
+        starts = self.rng.integers(NOISE_TABLE, size=(len(picture), 2))
+        _expose(picture, self.band, glow, spots, self.noise, starts, levels)
+        picture.ravel()[self.hot] = np.maximum(picture.ravel()[self.hot], self.hot_levels)
+        return picture

@@ -1,0 +1,122 @@
+"""A simulated camera that also knows the truth."""
+
+from collections.abc import Iterator
+from itertools import islice, takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...proto.frames import Frame, SourceInfo
+from ...proto.units import Length
+from .optics import Optics
+from .placement import true_rig
+from .scene import Scene
+from .sensor import Sensor, burner_pixels
+from .soot import BLOCK, Block, Soot, during
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The picture's column and row are the world's x and -z.
+_IMAGE_AXES = np.array([[1.0, 0, 0], [0, 0, -1]])
+
+
+class Simulation:
+    """A `Source` that films a scene. Every method starts again from frame 0, and gives the same each time."""
+
+    def __init__(self, scene: Scene | None = None) -> None:
+        self.scene = scene = scene or Scene()
+        self.rig = true_rig(scene)
+        """The true rig, in mm, with its origin at the flame's centre and z along its axis."""
+        self.scale = Length(round(self.rig.scale, 6), self.rig.unit)
+        self._optics = Optics(scene, self.rig)
+        self.knocked_rig = self._optics.knocked
+        """The true rig from `scene.knock_at` on."""
+        self.diffusivity = (scene.step * self.scale.value) ** 2 * scene.fps / 2
+        """Of Brownian motion, in mm²/s."""
+        width, height = scene.size
+        name = f"simulated {scene.motion}, seed {scene.seed}"
+        self.info = SourceInfo(
+            kind="simulator", name=name, width=width, height=height, bits=scene.bits, fps=scene.fps
+        )
+        # Compile now, so that the first frame comes as quickly as the others.
+        next(self.frames())
+
+    def frames(self) -> Iterator[Frame]:
+        """Pictures without end, as fast as they are asked for. Dropped frames leave their numbers out."""
+        scene = self.scene
+        sensor, losses = Sensor(scene, self.rig), np.random.default_rng([scene.seed, 4])
+        for block in self._soot().blocks():
+            lost = (losses.random(BLOCK) < scene.dropped) & (block.frame > 0)
+            for number, spots in zip(
+                block.frame[~lost].tolist(), self._optics.spots(block)[~lost], strict=True
+            ):
+                yield Frame(number=number, t=number / scene.fps, pixels=sensor.picture(number, spots))
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+    def clip(self, frames: int) -> Iterator[Frame]:
+        """The frames numbered below `frames`."""
+        return takewhile(lambda frame: frame.number < frames, self.frames())
+
+    def paths(self, frames: int) -> np.ndarray:
+        """(particles, frames, 3): true positions in mm, for scenes in which every particle stays."""
+        return self._history(frames).position.swapaxes(0, 1)
+
+    def truth(self, frames: int) -> "pd.DataFrame":
+        """A row for each particle in each frame, dropped ones included, while it shines within the picture.
+
+        The columns are frame, t, particle, x, y, z, vx, vy, vz (mm, s), views (how many show it), and the
+        pixels column, row, mirror_column, mirror_row. Without a mirror, x and y are the scaled column and row.
+        """
+        import pandas as pd
+
+        scene, history = self.scene, self._history(frames)
+        views = 1 + scene.mirror
+        pixels = self._optics.pixels(history.frame, history.position)[:, :, :views]
+        position, step = history.position, history.step
+        if not scene.mirror:
+            ahead = self._optics.pixels(history.frame, position + step)
+            position, step = (self.scale.value * p[:, :, 0] for p in (pixels, ahead - pixels))
+        inside = np.all((pixels > -0.5) & (pixels < np.array(scene.size) - 0.5), axis=-1)
+        kept = (history.particle >= 0) & inside.any(axis=-1)
+        frame = history.frame[np.nonzero(kept)[0]]
+        showing = np.sum(inside & (history.peak[..., :views] > 0), axis=-1)[kept]
+        pixel_names = ("column", "row", "mirror_column", "mirror_row")
+        return pd.DataFrame(
+            {"frame": frame, "t": frame / scene.fps, "particle": history.particle[kept]}
+            | dict(zip("xyz", position[kept].T, strict=False))
+            | dict(zip(("vx", "vy", "vz"), scene.fps * step[kept].T, strict=False))
+            | {"views": showing * ~during(scene.overexposed, frame / scene.fps)}
+            | dict(zip(pixel_names, pixels[kept].reshape(-1, 2 * views).T, strict=False))
+        )
+
+    def mean_flow(self, points: np.ndarray) -> np.ndarray:
+        """The mean velocity in mm/s of the particles that pass these points; NaN where none do.
+
+        Points are (n, 3), or (n, 2) in the coordinates of `truth` for a sheet that is filmed without a mirror.
+        """
+        points, motion = np.asarray(points, float), self._soot().motion
+        if points.shape[1] == 3:
+            return motion.mean_flow(points)
+        centre = self.scale.value * (np.array(self.scene.size) - 1) / 2
+        return motion.mean_flow((points - centre) @ _IMAGE_AXES) @ _IMAGE_AXES.T
+
+    def burner(self) -> np.ndarray:
+        """(height, width): True on the pixels that a burner covers."""
+        return burner_pixels(self.scene, self.rig) > 0
+
+    def write_clip(self, path: str | Path, frames: int, codec: str = "mjpeg", colour: bool = False) -> None:
+        """Write the first frames as a video: see `clips.write_clip`."""
+        from .clips import write_clip
+
+        write_clip(Path(path), self.clip(frames), self.info, codec, colour)
+
+    def _soot(self) -> Soot:
+        return Soot(self.scene, self.scale.value)
+
+    def _history(self, frames: int) -> Block:
+        blocks = islice(self._soot().blocks(), frames // BLOCK + 1)
+        return Block(*(np.concatenate(arrays)[:frames] for arrays in zip(*blocks, strict=True)))
