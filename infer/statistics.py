@@ -11,11 +11,11 @@ from itertools import chain
 import numpy as np
 
 from ..proto.errors import EmberlineError
-from .statistics_axis import Axis, fit_axis
+from .statistics_axis import Axis, asymmetry, fit_axis
 from .statistics_blocks import Block, Columns, Table, as_columns, blocks
 from .statistics_msd import GROUPS, Interval, Msd, MsdSums, jackknife
 
-__all__ = ["Axis", "Interval", "Msd", "Summary", "as_columns", "fit_axis", "msd", "summarise"]
+__all__ = ["Axis", "Interval", "Msd", "Summary", "as_columns", "asymmetry", "fit_axis", "msd", "summarise"]
 
 SAMPLE_ROWS = 400_000
 AXIS_ROWS = 20_000

@@ -72,8 +72,7 @@ def fit_axis(positions: np.ndarray, velocities: np.ndarray) -> Axis:
         return Axis(change[2:] @ start[:2], direction / np.linalg.norm(direction))
 
     def residuals(change: np.ndarray, start: np.ndarray) -> np.ndarray:
-        terms, local = _regression(candidate(change, start), positions, velocities)
-        return (local - terms @ _solve(terms, local)).ravel()
+        return asymmetry(candidate(change, start), positions, velocities).ravel()
 
     starts = [np.roll(np.eye(3), turn, axis=0) for turn in range(3)]
     fits = [least_squares(residuals, np.zeros(4), args=(start,), max_nfev=15, ftol=1e-4) for start in starts]
@@ -85,6 +84,12 @@ def fit_axis(positions: np.ndarray, velocities: np.ndarray) -> Axis:
     explained = 1 - _held_out_error(*_regression(found, positions, velocities))
     axis = Axis(point - direction * (point @ direction), direction, explained)
     return axis if axis.fitted else upright
+
+
+def asymmetry(axis: Axis, positions: np.ndarray, velocities: np.ndarray) -> np.ndarray:
+    """What is left of (v_r, v_θ, v_z) once the best flow that is symmetric about the axis is taken out."""
+    terms, local = _regression(axis, positions, velocities)
+    return local - terms @ _solve(terms, local)
 
 
 def _regression(axis: Axis, positions: np.ndarray, velocities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
