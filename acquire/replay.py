@@ -1,0 +1,95 @@
+"""Recordings of every kind as sources."""
+
+import logging
+import math
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from ..proto.errors import EmberlineError
+from ..proto.frames import Frame, SourceInfo
+from .footage import Footage, Timeline, TornError
+from .source import Source
+
+logger = logging.getLogger(__name__)
+
+# Cameras mark slow motion with a rate up to this one, so only a higher rate can be believed.
+HIGHEST_PLAYBACK_RATE = 60
+
+
+def open_replay(path: str | Path, fps: float | None = None) -> Source:
+    """Stream a video, a TIFF stack, a .cine or .mraw file, a folder of images, or a recorded run.
+
+    The rate is `fps`, else the capture rate that the file states, else its playback rate if that is above 60.
+    """
+    path = Path(path)
+    if fps is not None and not 0 < fps < math.inf:
+        raise EmberlineError(f"--fps must be a positive number, not {fps}.")
+    if not path.exists():
+        raise EmberlineError(f"There is no recording at {path}. Check the path.")
+    return Replay(path, _read(path), fps)
+
+
+def _read(path: Path) -> Footage:
+    from .video import read_video
+
+    return read_video(path)
+
+
+def _stated_rate(path: Path, footage: Footage) -> float:
+    if footage.capture_rate is not None and 0 < footage.capture_rate < math.inf:
+        return footage.capture_rate
+    if footage.playback_rate is None:
+        raise EmberlineError(f"{path} does not say how fast it was filmed. Give the capture rate with --fps.")
+    # The margin covers a nominal 60 whose timestamps come out at 60.04.
+    if footage.playback_rate > HIGHEST_PLAYBACK_RATE + 0.5:
+        return footage.playback_rate
+    raise EmberlineError(
+        f"{path} plays at {footage.playback_rate:.4g} fps, but high-speed cameras mark slow motion with such "
+        "a rate too, which would make every velocity wrong. Give the rate at which it was filmed with --fps."
+    )
+
+
+class Replay:
+    """The pictures of a file, with numbers and times."""
+
+    def __init__(self, path: Path, footage: Footage, fps: float | None) -> None:
+        self._path, self._footage = path, footage
+        try:
+            self._first = next(footage.shots)
+        except (StopIteration, TornError) as error:
+            reason = str(error) or "it is empty"
+            raise EmberlineError(f"{path} has no readable frame: {reason}. Copy it again.") from error
+        height, width = self._first.pixels.shape
+        try:
+            fps = fps or _stated_rate(path, footage)
+        except EmberlineError:
+            self.close()
+            raise
+        self.info = SourceInfo(
+            kind="replay",
+            name=path.absolute().name,
+            width=width,
+            height=height,
+            bits=self._first.bits,
+            fps=fps,
+            frames=footage.count,
+        )
+
+    def frames(self) -> Iterator[Frame]:
+        timeline, model = Timeline(self._footage.precision), self._first.pixels
+        number, elapsed = 0, 0.0
+        try:
+            for shot in chain([self._first], self._footage.shots):
+                if shot.pixels.shape != model.shape or shot.pixels.dtype != model.dtype:
+                    raise TornError("the next frame has another size or depth")
+                number, elapsed = timeline.place(shot.position)
+                yield Frame(number=number, t=elapsed / self.info.fps, pixels=np.ascontiguousarray(shot.pixels))
+        except TornError as error:
+            seconds = elapsed / self.info.fps
+            logger.warning(f"{self._path} ended early, after frame {number} ({seconds:.4g} s): {error}.")
+
+    def close(self) -> None:
+        self._footage.shots.close()

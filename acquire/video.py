@@ -1,0 +1,142 @@
+"""Video files, Phantom's .cine among them, through FFmpeg."""
+
+import logging
+from collections.abc import Generator, Iterator
+from itertools import islice
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from ..proto.errors import EmberlineError
+from . import capture_tags, grey
+from .footage import Footage, Shot, TornError, usual_rate
+from .source import check_size
+
+logger = logging.getLogger(__name__)
+
+# FFmpeg would also take a text file for a video, and follow a playlist to other files.
+_FORMATS = "avi,mov,matroska,nut,cine,mpegts,mpeg,asf,mxf,flv,ogg,ser,yuv4mpegpipe,h264,hevc,mjpeg,jpeg_pipe"
+_PACKETS_FOR_RATE = 240
+_MOST_REORDERED = 16
+
+
+def open_container(path: Path) -> InputContainer:
+    """The file, if it holds a video of a size that Emberline takes."""
+    try:
+        container = av.open(
+            f"file:{path}", container_options={"format_whitelist": _FORMATS}, metadata_errors="replace"
+        )
+    except av.FFmpegError as error:
+        if path.suffix.lower() in (".mp4", ".mov"):
+            raise EmberlineError(
+                f"{path} cannot be opened. An MP4 or MOV file is unreadable without the index that is written "
+                "last: copy it from the camera again, or repair it with a tool such as untrunc."
+            ) from error
+        raise EmberlineError(
+            f"{path} is not a recording that Emberline can read. Give a video, a TIFF stack, a .cine or .mraw "
+            "file, a folder of images, or a recorded run."
+        ) from error
+    try:
+        if not container.streams.video or container.streams.video[0].codec_context is None:
+            raise EmberlineError(f"{path} holds no video that FFmpeg can decode. Export it as AVI or MP4.")
+        check_size(path, container.streams.video[0].width, container.streams.video[0].height)
+    except EmberlineError:
+        container.close()
+        raise
+    return container
+
+
+def read_video(path: Path) -> Footage:
+    with open_container(path) as container:
+        stream = container.streams.video[0]
+        tick = float(stream.time_base or 0)
+        tagged = capture_tags.capture_rate(path, container)
+        declared = float(stream.guessed_rate or stream.average_rate or 0) or None
+        rate = usual_rate(_first_stamps(container) * tick, tick, declared)
+        count = _expected_count(container, rate)
+    ticks = tick * (rate or 0)
+    return Footage(_shots(path, ticks), count, tagged, rate, precision=0.99 * ticks)
+
+
+def _stamp(container: InputContainer, item: av.Packet | av.VideoFrame) -> int | None:
+    # AVI stores only the order of decoding; the presentation times that FFmpeg makes up for it are shuffled.
+    return item.dts if container.format.name == "avi" else item.pts
+
+
+def _packets(container: InputContainer) -> Iterator[av.Packet]:
+    """The video's packets, for as long as the file can be read."""
+    try:
+        yield from (packet for packet in container.demux(video=0) if packet.size)
+    except av.FFmpegError:
+        return
+
+
+def _first_stamps(container: InputContainer) -> np.ndarray:
+    stamps = [_stamp(container, packet) for packet in islice(_packets(container), _PACKETS_FOR_RATE)]
+    known = sorted(stamp for stamp in stamps if stamp is not None)
+    # Where the sample is cut off, frames that are stored out of order would look like gaps.
+    return np.array(known[: _PACKETS_FOR_RATE - _MOST_REORDERED], float)
+
+
+def _expected_count(container: InputContainer, rate: float | None) -> int | None:
+    by_duration = round(container.duration / av.time_base * rate) if container.duration and rate else None
+    return container.streams.video[0].frames or by_duration
+
+
+def _ends_early(container: InputContainer, packets: int, end: int) -> bool:
+    """Whether the header promises more than these packets, the last of which ends at tick `end`."""
+    stream = container.streams.video[0]
+    if container.format.name == "avi":  # its count includes the frames that the camera dropped
+        return not stream.frames or end < stream.frames
+    if container.format.name.startswith("matroska"):
+        if "DURATION" not in stream.metadata:
+            return container.duration is None
+        hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
+        return (end + 2) * float(stream.time_base or 0) < 3600 * hours + 60 * minutes + seconds
+    return packets < stream.frames
+
+
+def decoded(container: InputContainer) -> Iterator[av.VideoFrame | None]:
+    """The frames, with None for each that is damaged. Raises `TornError` if the file was cut short."""
+    decoder = container.streams.video[0].codec_context
+    packets = end = 0
+    cut = False
+    for packet in _packets(container):
+        packets += 1
+        end = max(end, (_stamp(container, packet) or 0) + (packet.duration or 1))
+        if cut := packet.is_corrupt:
+            continue
+        try:
+            yield from (None if frame.is_corrupt else frame for frame in decoder.decode(packet))
+        except av.FFmpegError:
+            yield None
+    yield from decoder.decode(None)
+    if cut or _ends_early(container, packets, end):
+        raise TornError("the file was cut short or never closed")
+
+
+def _shots(path: Path, frames_per_tick: float) -> Generator[Shot]:
+    with open_container(path) as container:
+        stream = container.streams.video[0]
+        stream.thread_type = "AUTO"
+        # FFmpeg stretches a Phantom's 10 to 14 bits over 16.
+        spare_bits = -stream.codec_context.bits_per_coded_sample % 8 if container.format.name == "cine" else 0
+        turns, damaged = None, 0
+        try:
+            for frame in decoded(container):
+                if frame is None:
+                    damaged += 1
+                    continue
+                if turns is None:
+                    turns = round(frame.rotation / 90)
+                pixels, bits = grey.from_decoded(frame)
+                if spare_bits:
+                    pixels, bits = pixels >> spare_bits, bits - spare_bits
+                stamp = _stamp(container, frame)
+                position = None if stamp is None else stamp * frames_per_tick
+                yield Shot(position, np.rot90(pixels, turns) if turns else pixels, bits)
+        finally:
+            if damaged:
+                logger.warning(f"{path} has {damaged} damaged frames, which count as dropped.")
