@@ -8,6 +8,8 @@ from .wire import Array, Message
 
 MAX_PIXELS = 4096 * 4096
 MAX_POINTS = 100_000
+_BACKLOG_SECONDS = 0.5
+_BACKLOG_BYTES = 128 << 20
 
 
 class SourceInfo(BaseModel, frozen=True):
@@ -22,6 +24,15 @@ class SourceInfo(BaseModel, frozen=True):
     """Frames captured in a second of the experiment."""
     frames: int | None = None
     """How many frames to expect, where that is known. Only progress bars rely on it."""
+
+    @property
+    def frame_bytes(self) -> int:
+        return self.width * self.height * (1 if self.bits <= 8 else 2)
+
+    @property
+    def backlog(self) -> int:
+        """How many frames may queue for the tracker before the oldest is shed."""
+        return max(min(round(_BACKLOG_SECONDS * self.fps), _BACKLOG_BYTES // self.frame_bytes), 2)
 
 
 class Stream(BaseModel, frozen=True):

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from .errors import DamagedError, EmberlineError
 from .files import replacing
 from .frames import Stream
 from .segments import Segment
+from .settings import Settings
 from .telemetry import Progress
 
 FORMAT = 1
@@ -34,6 +36,10 @@ class StageRecord(BaseModel):
     summary: Progress | None = None
     rows: dict[str, dict[str, int]] = {}
     """For each table, the rows in each of its finished files."""
+
+    @classmethod
+    def begin(cls, settings: Settings) -> "StageRecord":
+        return cls(emberline=version("emberline"), settings=settings.model_dump(mode="json"))
 
     def save(self, folder: Path) -> None:
         fields = self.model_dump(mode="json")

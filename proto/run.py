@@ -12,6 +12,7 @@ from . import rows
 from .errors import DamagedError, EmberlineError
 from .records import FILE_NAME, StageRecord, rig_file
 from .segments import Segment, main_segments
+from .settings import DATA_STAGES
 from .store import find_parts, read_part
 from .telemetry import Progress
 
@@ -22,14 +23,13 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-STAGES = ("source", "tracker", "infer")
 TABLES = {"tracks": "tracker", "detections": "tracker", "frames": "tracker", "estimates": "infer"}
 
 
 def is_run(path: str | Path) -> bool:
     """Whether this is a run folder, sound or not."""
     path = Path(path)
-    return (path / "tracker" / "frames").is_dir() or any((path / s / FILE_NAME).exists() for s in STAGES)
+    return (path / "tracker" / "frames").is_dir() or any((path / s / FILE_NAME).exists() for s in DATA_STAGES)
 
 
 def open_run(path: str | Path) -> "Run":
@@ -63,7 +63,7 @@ class Run:
         self.fps = self.source.fps
         self.unit = record.unit
         self.settings: dict[str, Any] = record.settings
-        for other in map(self._record, STAGES):
+        for other in map(self._record, DATA_STAGES):
             if other and other.stream and other.stream.started != self.started:
                 raise EmberlineError(f"{path} mixes the folders of different runs: keep each run apart.")
 
@@ -83,7 +83,7 @@ class Run:
     @property
     def notices(self) -> list[str]:
         """What the stages told the user, and the damage found so far."""
-        told = [notice for record in map(self._record, STAGES) if record for notice in record.notices]
+        told = [notice for record in map(self._record, DATA_STAGES) if record for notice in record.notices]
         return told + self._damage
 
     @property

@@ -1,5 +1,6 @@
 """Messages as bytes: a topic, then a msgpack map that carries a version and arrays as raw buffers."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar
 
@@ -8,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, PlainSerializer, PlainValidator
 
 VERSION = 1
+_NUMBER_TYPE = re.compile(r"[<|]?[biuf][1248]")
 
 
 class WireError(ValueError):
@@ -18,7 +20,8 @@ def _to_array(value: Any) -> np.ndarray:
     if isinstance(value, np.ndarray):
         return value
     try:
-        # NumPy refuses to build object arrays from a buffer, so nothing can be unpickled here.
+        if not _NUMBER_TYPE.fullmatch(value["dtype"]):
+            raise ValueError("an array holds little-endian numbers")
         return np.frombuffer(value["data"], value["dtype"]).reshape(value["shape"])
     except (KeyError, TypeError) as error:
         raise ValueError("an array needs a dtype, a shape and data") from error

@@ -1,0 +1,100 @@
+"""The source stage: opens a source, paces it, records it, and hands its frames to the tracker."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+
+from ..proto.frames import Frame, Stream
+from ..proto.links import Capture, End, Sender
+from ..proto.settings import Settings
+from ..proto.stage import Stage
+from ..proto.telemetry import Progress
+from ..proto.writer import StageWriter
+from .source import Source
+
+log = logging.getLogger(__name__)
+
+LATE_SECONDS = 1.0
+# Enough to keep a replay's tracker busy, and quick to drain after Ctrl-C.
+REPLAY_BACKLOG = 16
+
+
+def serve(stage: Stage) -> None:
+    settings = stage.settings
+    source, scale = _open(settings)
+    with closing(source), StageWriter(stage) as writer, ExitStack() as recording:
+        backlog = source.info.backlog
+        sender = Sender(stage, "frames", backlog if settings.live else min(backlog, REPLAY_BACKLOG))
+        stage.report(ready=True)
+        stage.go.wait()
+        sender.wait_for_receiver()
+        if stage.stop.is_set():
+            return
+
+        # After a restart the stream goes on, and the time that passed is a gap in its frame numbers.
+        earlier = writer.record.stream
+        stream = earlier or Stream(source=source.info, started=time.time(), live=settings.live, scale=scale)
+        skipped = round((time.time() - stream.started) * stream.source.fps) if earlier else 0
+        writer.describe(stream=stream)
+        stage.report(stream=stream)
+        recorder = None
+        if settings.records and writer.folder:
+            from .recording import Recorder
+
+            recorder = recording.enter_context(closing(Recorder(writer.folder, source.info)))
+
+        sent, next_number = 0, skipped
+        for frame in _frames(stage, source, skipped):
+            sender.send(Capture(**{**dict(frame), "handed_over": time.time()}, stream=stream))
+            if recorder:
+                recorder.write(frame)
+            sent, next_number = sent + 1, frame.number + 1
+        reason = "stopped" if stage.stop.is_set() else "complete"
+        stage.report(progress=Progress(frames=sent, dropped=next_number - skipped - sent))
+        sender.finish(End(stream=stream, frames=next_number, reason=reason))
+        recording.close()
+        writer.describe(ended=reason)
+
+
+def _open(settings: Settings) -> tuple[Source, str | None]:
+    """The source, and the size of its pixels if it knows that. Each kind has slow imports of its own."""
+    if settings.replay is not None:
+        from .replay import open_replay
+
+        return open_replay(settings.replay, settings.fps), None
+    if settings.camera is not None:
+        from .cameras import open_camera
+
+        options = settings.model_dump(include={"fps", "exposure_ms", "gain", "pixel_format"})
+        return open_camera(settings.camera, size=settings.frame_size, **options), None
+    from .simulator import Scene, Simulation
+
+    options = settings.model_dump(include={"fps", "particles", "seed"}, exclude_none=True)
+    if settings.frame_size:
+        options["size"] = settings.frame_size
+    simulation = Simulation(Scene(**options))
+    next(Simulation(Scene()).frames())  # compiles the renderer before the clock starts
+    return simulation, f"{simulation.scale.value}{simulation.scale.unit}/px"
+
+
+def _frames(stage: Stage, source: Source, skipped: int) -> Iterator[Frame]:
+    """The source's frames, each when it is due, until the run's duration is over or it is stopped."""
+    settings, fps = stage.settings, source.info.fps
+    paced = settings.live and settings.camera is None
+    duration = (settings.duration or float("inf")) - skipped / fps - 1e-9
+    start, late = time.monotonic(), False
+    for frame in source.frames():
+        if stage.heartbeat_is_due():
+            stage.report()
+        elapsed = time.monotonic() - start
+        if stage.stop.is_set() or (frame.t if frame else elapsed) >= duration:
+            return
+        if frame is None:
+            continue
+        if paced and frame.t > elapsed and stage.stop.wait(frame.t - elapsed):
+            return
+        if paced and elapsed - frame.t > LATE_SECONDS and not late:
+            late = True
+            log.warning("The source cannot make %g frames a second on this machine, so it runs slow.", fps)
+        yield frame.model_copy(update={"number": frame.number + skipped, "t": frame.t + skipped / fps})

@@ -1,0 +1,97 @@
+"""The process of one stage. The supervisor starts it as `python -m emberline.cli.worker STAGE`.
+
+Standard input brings the plan as a line of JSON, and then the words "go" and "stop". It closes when the
+supervisor has heard the stage's last report, or is gone; either way the process ends.
+"""
+
+import logging
+import os
+import sys
+import threading
+import time
+import traceback
+from importlib import import_module
+from typing import NoReturn
+
+from ..proto.errors import EmberlineError
+from ..proto.stage import Plan, Stage
+
+SERVICES = {
+    "source": "..acquire.service",
+    "tracker": "..tracker.service",
+    "infer": "..infer.service",
+}
+ORPHAN_SECONDS = 3.5
+MAX_NOTICES = 200
+
+
+class _Notices(logging.Handler):
+    """Hands the stage's warnings to the supervisor, which shows them."""
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(logging.WARNING)
+        self._stage = stage
+
+    def emit(self, record: logging.LogRecord) -> None:
+        notice = record.getMessage()
+        if len(self._stage.notices) < MAX_NOTICES:
+            self._stage.notices.append(notice)
+        self._stage.report(notice=notice)
+
+
+def _obey(stage: Stage, released: threading.Event) -> NoReturn:
+    for line in sys.stdin:
+        if line.strip() == "stop":
+            stage.stop.set()
+        stage.go.set()
+    stage.stop.set()
+    stage.go.set()
+    released.set()
+    time.sleep(ORPHAN_SECONDS)
+    os._exit(1)
+
+
+def _serve(stage: Stage) -> None:
+    def on_ready(address: str) -> None:
+        stage.report(ready=True, address=address)
+
+    settings, plan = stage.settings, stage.plan
+    if stage.name == "dashboard":
+        from ..monitor.dashboard import serve as serve_dashboard
+
+        os.nice(15)
+        serve_dashboard(plan.endpoint("telemetry"), settings.port, stage.stop, on_ready)
+    elif stage.name == "generator" and settings.model:
+        from ..generator.server import serve as serve_model
+
+        serve_model(settings.model, plan.endpoint("generator"), stage.stop, on_ready, settings.keys)
+    else:
+        import_module(SERVICES[stage.name], __package__).serve(stage)
+
+
+def main() -> NoReturn:
+    if not (plan := sys.stdin.readline()):
+        sys.exit(1)
+    stage = Stage(sys.argv[1], Plan.model_validate_json(plan))
+    logging.getLogger().addHandler(_Notices(stage))
+    released = threading.Event()
+    threading.Thread(target=_obey, args=(stage, released), daemon=True).start()
+    try:
+        _serve(stage)
+        stage.report(ended=True)
+    except (EmberlineError, OSError) as error:
+        stage.report(ended=True, error=str(error))
+    except MemoryError:
+        stage.report(
+            ended=True, error=f"The {stage.name} ran out of memory: use smaller frames, or allow more."
+        )
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)
+    released.wait()
+    # Threads that wait on a stalled disk or on standard input would hold up an ordinary exit.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
