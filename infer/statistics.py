@@ -35,6 +35,8 @@ class Summary:
     """How many points were seen of each track."""
     missing: int
     """Frames inside tracks in which their particle was not seen."""
+    frame_step: int
+    """1, unless the table holds only every n-th frame."""
     sample: Columns
     """A uniform sample of the seen rows, or all of them, with their steps as `midpoint` and `velocity`."""
 
@@ -83,7 +85,8 @@ def summarise(tracks: Table | Iterable[Table], axis: Axis | None = None) -> Summ
     np.maximum.at(ends, track, last_frame)
     lengths = np.bincount(track, seen).astype(int)
     missing = int(((ends - begins) // frame_step + 1 - lengths).sum())
-    return Summary(axis, sums.result(), int(lengths.sum()), filled_in, lengths, missing, sample.columns)
+    points = int(lengths.sum())
+    return Summary(axis, sums.result(), points, filled_in, lengths, missing, frame_step, sample.columns)
 
 
 def _peek(every: Iterable[Block]) -> tuple[Block, Iterable[Block]]:
