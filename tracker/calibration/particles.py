@@ -1,0 +1,143 @@
+"""A rig from the particles alone."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...proto.errors import EmberlineError
+from ...proto.lens import undistort
+from ...proto.rig import Part, Rig
+from ...proto.units import PIXELS, Length
+from .pairing import SIGNIFICANT, pair_views
+from .pencil import Pencil
+from .tracklets import Trails
+
+# The standard error that is accepted in the angle between the views, in radians. A longer window is
+# allowed more, since waiting would no longer help.
+SHEAR_PER_FRAME, MOST_SHEAR = 6e-6, 3e-3
+PATIENCE = 100  # frames after which views without perspective are an error
+ANGLES = (5.0, 85.0)
+
+
+class Calibration(NamedTuple):
+    rig: Rig
+    pixels: np.ndarray
+    """(n, 2 views, 2): the points that were fitted."""
+    residuals: np.ndarray
+    """The same shape: from where the rig puts them to where they were seen."""
+
+    @classmethod
+    def of(cls, rig: Rig, pixels: np.ndarray, points: np.ndarray, **record: object) -> "Calibration":
+        """With the residuals of `points`, which were seen at `pixels`, and their summary in the rig."""
+        residuals = pixels - rig.project(points)
+        summary = {"pairs": len(pixels), "residual": round(math.sqrt(2 * np.mean(residuals**2)), 4)}
+        return cls(Rig(**rig.model_dump() | summary | record), pixels, residuals)
+
+
+def find_mirror(
+    frame: np.ndarray,
+    particle: np.ndarray,
+    pixels: np.ndarray,
+    image_size: tuple[int, int],
+    scale: Length | None = None,
+    mirror_angle: float = 45.0,
+    before: Rig | None = None,
+) -> Rig | None:
+    """The rig that 2D tracks imply, or None if they show no mirror or do not yet fix it.
+
+    The rows, in any order, are measured positions (n, 2) over at least 24 frames; 0.25 to 2 s work best. The
+    ids need only be right for a dozen frames at a time. Raises `EmberlineError` if the motion is plainly
+    mirrored but no rig fits it.
+
+    A knock changes the mirror's angle but not the lens. Given the rig from `before` it, the lens and the
+    scale are taken from there, and the angle is measured.
+    """
+    if before is None:
+        found = calibrate_from_particles(Trails(frame, particle, pixels), image_size, scale, mirror_angle)
+        return found and found.rig
+    found = calibrate_from_particles(
+        Trails(frame, particle, np.stack(undistort(*pixels.T, before.lens), axis=1)),
+        image_size,
+        Length(before.scale, before.unit),
+        focal_length=before.focal_length,
+        principal_point=before.principal_point,
+    )
+    if found is None:
+        return None
+    distortion = tuple(np.add(before.distortion, found.rig.distortion).tolist())
+    return found.rig.model_copy(update={"distortion": distortion, "up": before.up})
+
+
+def calibrate_from_particles(
+    trails: Trails,
+    image_size: tuple[int, int],
+    scale: Length | None = None,
+    mirror_angle: float = 45.0,
+    focal_length: float | None = None,
+    principal_point: tuple[float, float] | None = None,
+) -> Calibration | None:
+    """As `find_mirror`. A known `focal_length` in pixels gives the mirror's angle, in place of the stated one."""
+    if not ANGLES[0] <= mirror_angle <= ANGLES[1]:
+        raise EmberlineError(
+            f"A mirror angle of {mirror_angle:g} cannot give two views: give the {ANGLES[0]:g} to {ANGLES[1]:g} "
+            "degrees between the mirror's surface and the camera's axis."
+        )
+    pairing = pair_views(trails, Pencil.blank(image_size, principal_point))
+    if pairing is None:
+        return None
+    (pencil, noise, errors), pixels = pairing.fit, pairing.pixels.reshape(-1, 2, 2)
+    separation = np.median(np.linalg.norm(pixels[:, 0] - pixels[:, 1], axis=1))
+    if errors[1] * separation > min(SHEAR_PER_FRAME * trails.frames, MOST_SHEAR):
+        return None
+    # Less than a tenth of a pixel between the two views' sizes could come from the spots' shapes.
+    if abs(pencil.convergence) < max(SIGNIFICANT * errors[1], 0.1 / (separation * pencil.radius)):
+        if trails.frames < PATIENCE:
+            return None
+        raise EmberlineError(
+            "The particles are seen twice at the same size, so nothing tells the reflection from the direct "
+            "view: move the camera closer, with a lens that is not telecentric."
+        )
+
+    if focal_length:
+        mirror_angle = math.degrees(math.atan(focal_length * abs(pencil.convergence)))
+    pixels = pixels[abs(pencil.misses(pixels)) < 4 * noise]
+    rig = centred_on(pixels, rig_from_pencil(pencil, image_size, mirror_angle), scale or Length(1, PIXELS))
+    given, derived = ("focal length", "mirror angle") if focal_length else ("mirror angle", "focal length")
+    measured: list[Part] = ["vanishing point", derived]
+    assumed: list[Part] = [given, "principal point", "scale", "axis"]
+    (measured if pencil.bulge else assumed).append("distortion")
+    return Calibration.of(
+        rig, pixels, rig.triangulate(pixels), method="particles", measured=measured, assumed=assumed
+    )
+
+
+def rig_from_pencil(pencil: Pencil, image_size: tuple[int, int], mirror_angle: float) -> Rig:
+    """The rig with this vanishing point and angle, its mirror 1 away and its origin in the camera."""
+    angle = math.radians(mirror_angle)
+    focal_length, sideways = (
+        math.tan(angle) / abs(pencil.convergence),
+        math.copysign(math.cos(angle), pencil.convergence),
+    )
+    return Rig(
+        unit=PIXELS,
+        image_size=image_size,
+        focal_length=focal_length,
+        principal_point=pencil.centre,
+        distortion=(pencil.bulge * (focal_length / pencil.radius) ** 2, 0),
+        mirror_normal=(
+            sideways * math.cos(pencil.bearing),
+            sideways * math.sin(pencil.bearing),
+            math.sin(angle),
+        ),
+        mirror_distance=1,
+        origin=(0, 0, 0),
+    )
+
+
+def centred_on(pixels: np.ndarray, rig: Rig, scale: Length | None = None) -> Rig:
+    """The rig with its origin in the middle of the points seen at `pixels`, and with this `scale` there."""
+    origin = rig.origin + rig.triangulate(pixels).mean(axis=0) @ rig.axes
+    factor = scale.value * rig.focal_length / origin[2] if scale else 1
+    lengths = {"origin": tuple(factor * origin), "mirror_distance": factor * rig.mirror_distance}
+    return Rig(**rig.model_dump() | lengths | {"unit": scale.unit if scale else rig.unit})

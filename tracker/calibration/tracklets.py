@@ -1,0 +1,66 @@
+"""Short stretches of 2D tracks over common frames. They are short so that a swap of ids spoils only one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+MOST_WINDOWS = 32
+MOST_TRACKLETS = 5000  # once two windows are in
+LONGEST_GAP = 2  # frames that are bridged by a straight line
+LEAST_MOTION = 0.5  # rms pixels; dirt and hot pixels stay below it
+
+
+class Tracklets(NamedTuple):
+    window: np.ndarray
+    """(n,) ascending from 0: tracklets of one window cover the same frames."""
+    particle: np.ndarray
+    pixels: np.ndarray
+    """(n, samples, 2)."""
+
+    @property
+    def windows(self) -> int:
+        return int(self.window.max(initial=-1)) + 1
+
+
+class Trails:
+    """2D tracks, indexed to be cut in several ways."""
+
+    def __init__(self, frame: np.ndarray, particle: np.ndarray, pixels: np.ndarray) -> None:
+        finite = np.isfinite(pixels).all(axis=1)
+        # Geometry needs no clock, so frames that were dropped are simply closed up.
+        numbers, tick = np.unique(frame[finite], return_inverse=True)
+        self.frames = len(numbers)
+        key = np.unique(particle[finite], return_inverse=True)[1] * (2 * self.frames) + tick
+        self.key, rows = np.unique(key, return_index=True)
+        self.pixels = pixels[finite][rows].astype(float)
+
+    def cut(self, samples: int, stride: int) -> Tracklets:
+        """The moving tracklets of `samples` frames, `stride` apart, in windows spread over the frames."""
+        span = samples * stride
+        track, tick = np.divmod(self.key, max(2 * self.frames, 1))
+        crowd = max(len(self.key) / max(self.frames, 1), 1)
+        windows = min(self.frames // span, MOST_WINDOWS, max(int(MOST_TRACKLETS / crowd), 2))
+        starts = np.linspace(0, self.frames - span, windows).astype(int)
+        first = np.flatnonzero(np.isin(tick, starts))
+        first = first[np.argsort(tick[first], kind="stable")]
+
+        wanted = self.key[first, None] + stride * np.arange(samples)
+        after = np.minimum(np.searchsorted(self.key, wanted), len(self.key) - 1)
+        before = np.where(self.key[after] == wanted, after, after - 1)
+        gap = self.key[after] - self.key[before]
+        share = (wanted - self.key[before]) / np.maximum(gap, 1)
+        pixels = self.pixels[before] + share[..., None] * (self.pixels[after] - self.pixels[before])
+        whole = np.all((gap <= LONGEST_GAP + 1) & (self.key[after] >= wanted), axis=1)
+        kept = whole & (pixels.var(axis=1).sum(axis=1) > LEAST_MOTION**2)
+        window = np.unique(tick[first[kept]], return_inverse=True)[1]
+        return Tracklets(window, track[first[kept]], pixels[kept])
+
+
+def centred(values: np.ndarray) -> np.ndarray:
+    """Values (n, samples, ...) about each tracklet's mean."""
+    return values - values.mean(axis=1, keepdims=True)
+
+
+def rms(values: np.ndarray) -> np.ndarray:
+    """Over the samples of (n, samples)."""
+    return np.sqrt(np.einsum("ij,ij->i", values, values) / values.shape[1])
