@@ -1,5 +1,7 @@
 """What inference reports. Lengths are in the unit of the positions, and times in seconds."""
 
+from functools import cache
+from itertools import product
 from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -102,28 +104,29 @@ class FlowMap(BaseModel, frozen=True):
     """(n,)"""
 
 
-def _entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
-    return ["_".join(filter(None, [name, "".join(AXES[i] for i in index)])) for index in np.ndindex(shape)]
+def _shapes(dimensions: int) -> dict[str, tuple[int, ...]]:
+    scalars = dict.fromkeys(("step_variance", "diffusivity", "exponent", "lost", "new"), ())
+    curl = (3,) if dimensions == 3 else ()
+    return {**scalars, "drift": (dimensions,), "vorticity": curl, "gradient": (dimensions, dimensions)}
+
+
+@cache
+def row_type(dimensions: int) -> np.dtype:
+    """The stored table: a column for each entry (`drift_x`, `gradient_xy`), with its `_low` and `_high`."""
+    names = ["points", "lag_from", "lag_to"]
+    for name, shape in _shapes(dimensions).items():
+        entries = [f"{name}_{''.join(axes)}".rstrip("_") for axes in product(*(AXES[:n] for n in shape))]
+        names += [entry + bound for bound in ("", "_low", "_high") for entry in entries]
+    head = [("frame", "i8"), ("t", "f8"), ("segment", "i4"), ("pairs", "i4")]
+    return np.dtype(head + [(name, "f8") for name in names])
 
 
 def as_rows(estimates: Estimates) -> np.ndarray:
-    """One row of the stored table, with NaN for what is not determined.
-
-    Vectors take a column for each entry (`drift_x`, `gradient_xy`), and every estimate has its `_low`
-    and `_high`. The columns are the same in 2D, where those of z are NaN and the curl is `vorticity_z`.
-    """
-    shortest, longest = estimates.diffusivity_lags or (np.nan, np.nan)
-    columns: dict[str, float] = {"points": estimates.points, "lag_from": shortest, "lag_to": longest}
-    ranks = {"step_variance": 0, "diffusivity": 0, "exponent": 0, "lost": 0, "new": 0}
-    for name, rank in {**ranks, "drift": 1, "vorticity": 1, "gradient": 2}.items():
+    """One row of the stored table, with NaN for what is not determined."""
+    row = [estimates.frame, estimates.t, estimates.segment, estimates.pairs, estimates.points]
+    row += estimates.diffusivity_lags or (np.nan, np.nan)
+    for name, shape in _shapes(estimates.dimensions).items():
         quantity = getattr(estimates, name)
-        for suffix, value in (("", quantity.value), ("_low", quantity.low), ("_high", quantity.high)):
-            entries = np.full((3,) * rank, np.nan)
-            if value is not None:
-                curl_in_plane = np.ndim(value) < rank
-                entries[2 if curl_in_plane else tuple(map(slice, np.shape(value)))] = value
-            names = (entry + suffix for entry in _entry_names(name, entries.shape))
-            columns.update(zip(names, entries.flat, strict=True))
-    head = [("frame", "i8"), ("t", "f8"), ("segment", "i4"), ("pairs", "i4")]
-    row = (estimates.frame, estimates.t, estimates.segment, estimates.pairs, *columns.values())
-    return np.array([row], head + [(name, "f8") for name in columns])
+        for value in (quantity.value, quantity.low, quantity.high):
+            row += np.full(shape, np.nan if value is None else value).flat
+    return np.array([tuple(row)], row_type(estimates.dimensions))
