@@ -3,6 +3,7 @@
 import numpy as np
 
 _MOST_DECIMALS = 9
+_SAME_FRAME = 1 / 3  # of an interval; moments this close come from clocks that are out of step
 
 
 def _usual(steps: np.ndarray) -> float:
@@ -20,28 +21,29 @@ def frames_from_times(t: np.ndarray, particle: np.ndarray | None) -> np.ndarray:
     # Times that were computed in two ways may differ in their last digits.
     distinct = steps > max(8 * np.spacing(np.abs(moments).max()), 1e-6 * np.quantile(steps, 0.9))
     interval = _usual(steps[distinct] if distinct.any() else steps)
-    if particle is not None:
-        order = np.lexsort((t, particle))
-        along = np.diff(t[order])[(np.diff(particle[order]) == 0) & (particle[order][1:] != -1)]
-        along = along[along > 0]
-        if len(along) and interval < 0.75 * _usual(along):  # each track has a clock of its own
-            return _frames_along_tracks(t, particle, order, _usual(along))
-    counts = np.maximum(np.rint(steps / interval), 1) * distinct
-    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)[moment_of_row]
-
-
-def _frames_along_tracks(
-    t: np.ndarray, particle: np.ndarray, order: np.ndarray, interval: float
-) -> np.ndarray:
-    """Each track starts at the nearest frame, and moves on by its own steps, one frame at least."""
+    if particle is None:
+        return _shared_frames(steps / interval)[moment_of_row]
+    order = np.lexsort((t, particle))
     t, particle = t[order], particle[order]
-    starts = np.concatenate([[True], np.diff(particle) != 0]) | (particle == -1)
-    steps = np.diff(t, prepend=t[0])
-    elapsed = np.cumsum(np.where(starts | (steps == 0), 0, np.maximum(np.rint(steps / interval), 1)))
-    start = np.flatnonzero(starts)[np.cumsum(starts) - 1]
-    frames = np.empty(len(t), np.int64)
-    frames[order] = np.rint((t[start] - t.min()) / interval) + elapsed - elapsed[start]
+    onward = (np.diff(particle) == 0) & (particle[1:] != -1) & (np.diff(t) > 0)
+    if onward.any():
+        interval = _usual(np.diff(t)[onward])
+    frames = _shared_frames(steps / interval)[moment_of_row]
+    advances = np.maximum(np.rint(np.diff(t) / interval), 1) * onward
+    shared = np.diff(frames[order]) * onward
+    if (shared[onward] == 0).any() or np.count_nonzero(shared != advances) > 0.1 * onward.sum():
+        # Each track has a clock of its own: it starts at the nearest frame, and moves on by its own steps.
+        starts = np.concatenate([[True], (np.diff(particle) != 0) | (particle[1:] == -1)])
+        start = np.flatnonzero(starts)[np.cumsum(starts) - 1]
+        elapsed = np.concatenate([[0], np.cumsum(advances)])
+        frames[order] = np.rint((t[start] - t.min()) / interval) + elapsed - elapsed[start]
     return frames
+
+
+def _shared_frames(steps: np.ndarray) -> np.ndarray:
+    """The frame of each moment of one clock, from the steps between them in frame intervals."""
+    advances = np.where(steps < _SAME_FRAME, 0, np.maximum(np.rint(steps), 1))
+    return np.concatenate([[0], np.cumsum(advances)]).astype(np.int64)
 
 
 def fit_rate(
