@@ -1,0 +1,67 @@
+"""The pictures that one step works on, and the search of them for new spots."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .detection import (
+    HOT_PIXEL,
+    LEVELS,
+    MARGIN,
+    MAX_HOT_PIXELS,
+    TILE,
+    find_peaks,
+    gauge,
+    halve,
+    heal,
+    load,
+)
+from .fitting import IGNORED
+from .state import Record
+
+MAX_SPOTS = 20_000
+GAUGE_EVERY = 16
+FLOOD = 8
+"""More peaks than this may mean that the noise has changed, so it is measured again."""
+
+
+class Canvas:
+    """A frame as `grey` levels in which particles are bright, and as the `residual` that spots leave."""
+
+    def __init__(self, shape: tuple[int, ...], mask: np.ndarray | None) -> None:
+        self.grey = np.empty(shape, np.uint16)
+        shapes = [(shape[0] >> level, shape[1] >> level) for level in range(LEVELS)]
+        self._levels = [np.empty(size, np.float32) for size in shapes if min(size) > 2 * MARGIN]
+        self._noise = [np.zeros([-(-side // TILE) for side in image.shape]) for image in self._levels]
+        self.residual = self._levels[0]
+        self.hot = np.zeros(MAX_HOT_PIXELS, HOT_PIXEL)
+        self._flat = self.grey.ravel(), self.residual.ravel()
+        self._open = None if mask is None else np.not_equal(mask, IGNORED).astype(np.uint16)
+        self._peaks = np.empty((MAX_SPOTS + 1, 4))
+        self._usual_peaks = [0.0] * LEVELS
+
+    def load(self, pixels: np.ndarray, dark: bool, scene: Record) -> None:
+        np.copyto(self.grey, pixels)
+        load(*self._flat, (1 << 8 * pixels.itemsize) - 1 if dark else 0, scene)
+        heal(self.hot, scene, self.residual, self.grey)
+        if self._open is not None:
+            self.grey *= self._open
+
+    def peaks(self, scene: Record, step: int) -> Iterator[tuple[int, np.ndarray]]:
+        """The peaks of each level, finest first. The caller takes them out of the residual before the next."""
+        fresh = 0
+        for level, (image, noise) in enumerate(zip(self._levels, self._noise, strict=True)):
+            for finer in range(fresh, level):
+                halve(self._levels[finer], self._levels[finer + 1])
+            every = 1 if step < 3 else GAUGE_EVERY
+            gauge(image, noise, step, every)
+            count = find_peaks(image, noise, scene, self._peaks)
+            if every > 1 and count > FLOOD + 2 * self._usual_peaks[level]:
+                gauge(image, noise, step, 1)
+                count = find_peaks(image, noise, scene, self._peaks)
+            self._usual_peaks[level] += 0.2 * (count - self._usual_peaks[level])
+            fresh = level
+            if count:
+                drawn = scene["planted"]
+                yield level, self._peaks[:count]
+                fresh = level if scene["planted"] == drawn else 0

@@ -1,0 +1,234 @@
+"""Finding the spots that no track explains.
+
+The residual is searched at full size and at three halvings, so that one small filter finds spots of 2 to 30
+pixels. The threshold comes from the noise of each tile at each size.
+"""
+
+import math
+
+import numpy as np
+
+from .fitting import IGNORED, NARROWEST, WIDEST, draw
+from .state import ALIVE, FREE, Record, inner, kernel, record, width
+
+LEVELS = 4
+TILE = 32
+MARGIN = 3
+THRESHOLD = 6.0
+"""In standard deviations of the filtered noise."""
+LEAST_CONTRAST = 2.5
+"""In grey levels: compression can leave an empty picture with no noise at all."""
+FAINTEST = 0.12
+"""Of the typical peak. Fainter things are ringing, or a mirror's second reflection."""
+MODEL_ERROR = 0.3
+"""The share of a known spot's light that may be left over because it is not quite a Gaussian."""
+SAMPLES = 48
+NEWBORN_FITS = 5
+
+HOT_PIXEL = record("excess", "x y credit")
+MAX_HOT_PIXELS = 4096
+
+single = np.float32
+
+
+@kernel
+def load(grey: np.ndarray, residual: np.ndarray, flip: int, scene: Record) -> None:
+    """Start the residual from the flattened picture, turned by `flip` so that particles are bright."""
+    brightest, bits = np.uint16(0), np.uint16(flip)
+    for k in range(len(grey)):
+        value = np.uint16(grey[k] ^ bits)
+        brightest = max(brightest, value)
+        grey[k], residual[k] = max(value, np.uint16(IGNORED + 1)), value
+    scene.ceiling = max(scene.ceiling, brightest)
+
+
+@inner
+def _around(image: np.ndarray, y: int, x: int, step: int) -> float:
+    return 0.25 * (image[y, x - step] + image[y, x + step] + image[y - step, x] + image[y + step, x])
+
+
+@inner
+def _core(image: np.ndarray, y: int, x: int) -> float:
+    return (image[y, x] + 2 * _around(image, y, x, 1)) / 3
+
+
+@inner
+def _response(image: np.ndarray, y: int, x: int) -> float:
+    """The band-pass filter: a pixel and its four neighbours, less the four at MARGIN."""
+    return _core(image, y, x) - _around(image, y, x, np.int64(MARGIN))
+
+
+@kernel
+def heal(hot: np.ndarray, scene: Record, residual: np.ndarray, grey: np.ndarray) -> None:
+    """Hide the known hot pixels, and forget those that have cooled."""
+    kept = 0
+    for k in range(scene.hot):
+        pixel = hot[k]
+        around = _around(residual, pixel.y, pixel.x, np.int64(1))
+        pixel.credit = min(
+            pixel.credit + (1 if residual[pixel.y, pixel.x] - around > pixel.excess / 2 else -1), 64
+        )
+        if pixel.credit > 0:
+            residual[pixel.y, pixel.x], grey[pixel.y, pixel.x] = around, IGNORED
+            hot[kept] = pixel
+            kept += 1
+    scene.hot = kept
+
+
+@kernel
+def halve(image: np.ndarray, half: np.ndarray) -> None:
+    for y in range(half.shape[0]):
+        upper, lower, row = image[2 * y], image[2 * y + 1], half[y]
+        for x in range(len(row)):
+            left, right = np.uint64(2 * x), np.uint64(2 * x + 1)
+            row[x] = single(0.25) * (upper[left] + upper[right] + lower[left] + lower[right])
+
+
+@kernel
+def gauge(image: np.ndarray, noise: np.ndarray, step: int, every: int) -> None:
+    """Measure the filtered noise of one tile in `every`, as a clipped mean of |response|, which spots barely move."""
+    rows, columns = image.shape[0] - 2 * MARGIN, image.shape[1] - 2 * MARGIN
+    sizes = np.empty(SAMPLES)
+    for tile in range(step % every, noise.size, every):
+        row, column = tile // noise.shape[1], tile % noise.shape[1]
+        tall, wide = min(TILE, rows), min(TILE, columns)
+        top, left = MARGIN + min(row * TILE, rows - tall), MARGIN + min(column * TILE, columns - wide)
+        for k in range(SAMPLES):
+            # The R2 sequence covers a tile evenly, and falls in with no codec's blocks.
+            down, across = 0.7548776662 * (k + step), 0.5698402910 * (k + step)
+            y, x = top + int(tall * (down - int(down))), left + int(wide * (across - int(across)))
+            sizes[k] = abs(_response(image, y, x))
+        deviation = np.inf
+        for _ in range(5):
+            total = 0.0
+            for k in range(SAMPLES):
+                total += min(sizes[k], 1.2 * deviation)
+            deviation = total / SAMPLES / 0.686
+        before = noise[row, column]
+        noise[row, column] = deviation if every == 1 else before + 0.3 * (deviation - before)
+
+
+@inner
+def _stands_alone(image: np.ndarray, y: int, x: int, response: float) -> bool:
+    """Whether this is the top of a spot of this level's size, and not an edge or part of something larger."""
+    core, higher = _core(image, y, x), 0
+    for dy in range(-1, 2):
+        for dx in range(-1, 2):
+            if dx or dy:
+                other = _core(image, y + dy, x + dx)
+                if other > core or (other == core and 3 * dy + dx < 0):
+                    return False
+                reach = 2 if dx and dy else MARGIN
+                higher += image[y + reach * dy, x + reach * dx] > core - 0.4 * response
+    wide = np.int64(2 * MARGIN)
+    if wide <= y < image.shape[0] - wide and wide <= x < image.shape[1] - wide:
+        return higher <= 2 and core - _around(image, y, x, wide) < 2 * response
+    return higher <= 2
+
+
+@kernel
+def find_peaks(image: np.ndarray, noise: np.ndarray, scene: Record, peaks: np.ndarray) -> int:
+    """Fill `peaks` with (column, row, response, threshold), as far as it has room, and count them all."""
+    count, columns = 0, image.shape[1] - 2 * MARGIN
+    floor = max(LEAST_CONTRAST, 0.6 * FAINTEST * scene.typical_peak)
+    limits, excess = np.empty(columns, np.float32), np.empty(columns, np.float32)
+    for y in range(MARGIN, image.shape[0] - MARGIN):
+        if (y - MARGIN) % TILE == 0:
+            for x in range(columns):
+                limits[x] = max(THRESHOLD * noise[(y - MARGIN) // TILE, x // TILE], floor)
+        # `_response` along a whole row, in a form that vectorises.
+        row, above, below, top, bottom = (
+            image[y],
+            image[y - 1],
+            image[y + 1],
+            image[y - MARGIN],
+            image[y + MARGIN],
+        )
+        hits = np.int32(0)
+        for x in range(columns):
+            at = x + MARGIN
+            near = row[at - 1] + row[at + 1] + above[at] + below[at]
+            far = row[x] + row[at + MARGIN] + top[at] + bottom[at]
+            excess[x] = single(1 / 3) * row[at] + single(1 / 6) * near - single(1 / 4) * far - limits[x]
+            hits = np.int32(hits | np.int32(excess[x] > 0))
+        for x in range(columns if hits else 0):
+            if excess[x] > 0 and _stands_alone(image, y, x + MARGIN, np.float64(excess[x] + limits[x])):
+                if count < len(peaks):
+                    peaks[count, 0], peaks[count, 1] = x + MARGIN, y
+                    peaks[count, 2], peaks[count, 3] = excess[x] + limits[x], limits[x]
+                count += 1
+    return count
+
+
+@kernel
+def plant(
+    peaks: np.ndarray,
+    level: int,
+    spots: np.ndarray,
+    scene: Record,
+    hot: np.ndarray,
+    residual: np.ndarray,
+    grey: np.ndarray,
+) -> int:
+    """Start a spot at each peak that is not masked, hot or left over from a known spot. Returns how many."""
+    planted, slot, stride = 0, 0, 1 << level
+    for k in range(len(peaks)):
+        x, y = (peaks[k, 0] + 0.5) * stride - 0.5, (peaks[k, 1] + 0.5) * stride - 0.5
+        column, row, response = int(x), int(y), peaks[k, 2]
+        if grey[row, column] == IGNORED or response < MODEL_ERROR * (
+            grey[row, column] - residual[row, column]
+        ):
+            continue
+        around, outside = (
+            _around(residual, row, column, np.int64(1)),
+            _around(residual, row, column, np.int64(2)),
+        )
+        excess = residual[row, column] - around
+        if level == 0 and excess > 5 * max(around - outside, 0.0) and excess > 2 * response:
+            if scene.hot < len(hot):
+                pixel = hot[scene.hot]
+                pixel.x, pixel.y, pixel.excess, pixel.credit = column, row, excess, 1
+                scene.hot += 1
+            residual[row, column], grey[row, column] = around, IGNORED
+            continue
+        while spots[slot].status != FREE:
+            slot += 1
+        spots[slot] = spots[len(spots) - 1]  # The last slot is kept blank.
+        spot = spots[slot]
+        spot.status, spot.due, spot.born, spot.particle, spot.mate = ALIVE, NEWBORN_FITS, scene.step, -1, -1
+        spot.x, spot.y = x, y
+        spot.sxx = spot.syy = 1.3 * stride**2
+        spot.peak = spot.usual_peak = 1.3 * response
+        spot.faintest, spot.noise, spot.agitation = 0.6 * peaks[k, 3], 1.0, 1.0
+        scene.count = max(scene.count, slot + 1)
+        planted += 1
+    scene.planted += planted
+    return planted
+
+
+@inner
+def is_visible(spot: Record, grey: np.ndarray) -> bool:
+    """Whether the spot's centre is in the picture and outside the mask."""
+    if not (0 <= spot.x < grey.shape[1] - 1 and 0 <= spot.y < grey.shape[0] - 1):
+        return False
+    column, row = int(spot.x), int(spot.y)
+    return grey[row, column] != IGNORED or grey[row + 1, column + 1] != IGNORED
+
+
+@kernel
+def weed(spots: np.ndarray, scene: Record, patch: Record, residual: np.ndarray, grey: np.ndarray) -> None:
+    """Erase the fits that failed: new spots that are no spots, and known ones that lost their light."""
+    for i in range(scene.count):
+        spot = spots[i]
+        if spot.status != ALIVE or not spot.drawn:
+            continue
+        if spot.hits:
+            failed = spot.light < 0.5 * spot.usual_peak
+        else:
+            spot.usual_peak, spot.noise = spot.peak, spot.misfit + 1 / 12
+            faint = spot.light < max(1.5 * spot.faintest, FAINTEST * scene.typical_peak)
+            shapeless = width(spot) < 1.05 * NARROWEST or math.sqrt(max(spot.sxx, spot.syy)) > 0.95 * WIDEST
+            failed = faint or shapeless or not is_visible(spot, grey)
+        if failed:
+            draw(spot, patch, residual, grey, not failed)
+            spot.status = ALIVE if spot.hits else FREE

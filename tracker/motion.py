@@ -1,0 +1,181 @@
+"""Motion along one axis: a Kalman filter, its smoother, and the noise that suits the footage.
+
+    x ← x + v dt + a dt²/2,    v ← v + a dt,    a ← MEMORY^dt a,
+
+and each of the three also takes a random step. Brownian particles have only the first of those steps, and
+tracers of a smooth flow only the last.
+"""
+
+import math
+
+import numpy as np
+
+from .state import ALIVE, AXIS, NOISE, RING, Record, inner, kernel, record, was_seen
+
+MEMORY = 0.92
+"""The share of its acceleration that a particle keeps from one frame to the next."""
+UNKNOWN = 1e4
+
+# A measurement `z` of variance `var` (0 if there is none), `dt` after the one before, and the smoother's
+# result; the rest is what the filter leaves for the pass back.
+SAMPLE = record("z var dt smoothed smoothed_var innovation total xx xv xa")
+
+LEARN_SPOTS, LEARN_STEPS = 32, 24
+LEAST_NOISE, MOST_NOISE = 1e-7, 100.0
+
+
+@inner
+def start(axis: Record, x: float, xx: float, v: float, vv: float, noise: Record) -> None:
+    axis.x, axis.v, axis.a = x, v, 0.0
+    axis.xx, axis.vv, axis.aa = xx, vv, noise.a / (1 - MEMORY**2)
+    axis.xv = axis.xa = axis.va = 0.0
+
+
+@inner
+def _kept(dt: float) -> float:
+    return MEMORY if abs(dt - 1) < 0.05 else math.exp(math.log(MEMORY) * dt)
+
+
+@inner
+def advance(axis: Record, dt: float, noise: Record, agitation: float) -> None:
+    """Predict `dt` frames ahead: P ← F P Fᵀ + Q."""
+    half, kept = 0.5 * dt * dt, _kept(dt)
+    axis.x += dt * axis.v + half * axis.a
+    axis.v += dt * axis.a
+    axis.a *= kept
+    xv = axis.xv + dt * axis.vv + half * axis.va
+    xa = axis.xa + dt * axis.va + half * axis.aa
+    va = axis.va + dt * axis.aa
+    qx, qv, qa = agitation * dt * noise.x, agitation * dt * noise.v, agitation * dt * noise.a
+    axis.xx += dt * (axis.xv + xv) + half * (axis.xa + xa) + qx + qv * dt * dt / 3 + qa * half * half / 5
+    axis.xv = xv + dt * xa + qv * dt / 2 + qa * dt * half / 4
+    axis.xa = kept * xa + qa * half / 3
+    axis.vv += dt * (axis.va + va) + qv + qa * dt * dt / 3
+    axis.va = kept * va + qa * dt / 2
+    axis.aa = kept * kept * axis.aa + qa
+
+
+@inner
+def observe(axis: Record, z: float, var: float) -> None:
+    """Take in a measured position."""
+    total, innovation = axis.xx + var, z - axis.x
+    kx, kv, ka = axis.xx / total, axis.xv / total, axis.xa / total
+    axis.x += kx * innovation
+    axis.v += kv * innovation
+    axis.a += ka * innovation
+    axis.vv -= kv * axis.xv
+    axis.va -= kv * axis.xa
+    axis.aa -= ka * axis.xa
+    axis.xx, axis.xv, axis.xa = kx * var, kv * var, ka * var
+
+
+@inner
+def run_filter(samples: np.ndarray, count: int, axis: Record, noise: Record, agitation: float) -> None:
+    """Filter a series from no knowledge, leaving each prediction and innovation in its sample."""
+    first = 0
+    while first < count - 1 and samples[first].var == 0:
+        first += 1
+    start(axis, samples[first].z, UNKNOWN, 0.0, UNKNOWN, noise)
+    for k in range(count):
+        sample = samples[k]
+        if k:
+            advance(axis, sample.dt, noise, agitation)
+        sample.smoothed, sample.xx, sample.xv, sample.xa = axis.x, axis.xx, axis.xv, axis.xa
+        sample.innovation, sample.total = sample.z - axis.x, axis.xx + sample.var * noise.fit
+        if sample.var > 0:
+            observe(axis, sample.z, sample.var * noise.fit)
+
+
+@inner
+def smooth(samples: np.ndarray, count: int, axis: Record, noise: Record, agitation: float) -> None:
+    """Each sample's position and variance given the whole series (the modified Bryson–Frazier smoother).
+
+    The adjoints l and L run backwards, and correct the predictions: x + P l and P − P L P.
+    """
+    run_filter(samples, count, axis, noise, agitation)
+    lx = lv = la = lxx = lxv = lxa = lvv = lva = laa = 0.0
+    for k in range(count - 1, -1, -1):
+        sample = samples[k]
+        px, pv, pa = sample.xx, sample.xv, sample.xa
+        if sample.var > 0:
+            cx, cv, ca = 1 - px / sample.total, -pv / sample.total, -pa / sample.total
+            lx = sample.innovation / sample.total + cx * lx + cv * lv + ca * la
+            mx = cx * lxx + cv * lxv + ca * lxa
+            lxv, lxa = cx * lxv + cv * lvv + ca * lva, cx * lxa + cv * lva + ca * laa
+            lxx = 1 / sample.total + cx * mx + cv * lxv + ca * lxa
+        sample.smoothed += px * lx + pv * lv + pa * la
+        learnt = px * (px * lxx + 2 * (pv * lxv + pa * lxa)) + pv * (pv * lvv + 2 * pa * lva) + pa * pa * laa
+        sample.smoothed_var = max(px - learnt, 0.0)
+        dt, half, kept = sample.dt, 0.5 * sample.dt**2, _kept(sample.dt)
+        lv, la = dt * lx + lv, half * lx + dt * lv + kept * la
+        mx = half * lxx + dt * lxv + kept * lxa
+        mv = half * lxv + dt * lvv + kept * lva
+        ma = half * lxa + dt * lva + kept * laa
+        lvv += dt * (2 * lxv + dt * lxx)
+        lxv, lxa, lva, laa = dt * lxx + lxv, mx, dt * mx + mv, half * mx + dt * mv + kept * ma
+
+
+@kernel
+def recent_series(
+    spots: np.ndarray, history: np.ndarray, gaps: np.ndarray, scene: Record, series: np.ndarray
+) -> int:
+    """Fill `series` with the latest u and e of some moving spots, and return how many rows that took."""
+    rows = 0
+    for turn in range(scene.count):
+        # A prime stride spreads the sample over the picture.
+        i = (scene.step + 100_003 * turn) % scene.count
+        spot = spots[i]
+        if spot.status != ALIVE or spot.hits < 4 or (scene.moving and spot.roamed < 0.6):
+            continue
+        for k in range(LEARN_STEPS):
+            step = scene.step - LEARN_STEPS + 1 + k
+            sighting, seen = history[i, step % RING], was_seen(spot, history[i], step)
+            u, e = series[rows, k], series[rows + 1, k]
+            u.z, u.var, u.dt = sighting.u, sighting.var_u * seen, gaps[step % RING]
+            e.z, e.var, e.dt = sighting.e, sighting.var_e * seen, gaps[step % RING]
+        rows += 2
+        if rows == len(series):
+            break
+    return rows
+
+
+@kernel
+def surprise(series: np.ndarray, noise: Record, axis: Record) -> float:
+    """Minus the log likelihood of the series under this noise.
+
+    Innovations count as Student's t with 7 degrees of freedom, so that a wrong link does little harm.
+    """
+    total = 0.0
+    for row in range(len(series)):
+        run_filter(series[row], LEARN_STEPS, axis, noise, 1.0)
+        product = 1.0
+        for k in range(LEARN_STEPS):
+            sample = series[row, k]
+            if sample.var > 0:
+                product *= math.sqrt(sample.total) * (1 + sample.innovation**2 / (6 * sample.total)) ** 4
+                if product > 1e100:
+                    total, product = total + math.log(product), 1.0
+        total += math.log(product)
+    return total
+
+
+def learn(series: np.ndarray, noise: Record, rounds: int) -> None:
+    """Move the noise towards the likeliest for these series, by a compass search on its logarithms."""
+    axis = np.zeros(1, AXIS)[0]
+
+    def cost() -> float:
+        # Brownian steps hide the error of a fit, which then stays near what the residuals say.
+        return surprise(series, noise, axis) + 4 * math.log(noise["fit"] / 2) ** 2
+
+    least = cost()
+    for stride in (4.0, 4.0, 2.0, 1.4)[-rounds:]:
+        for name in NOISE.names or ():
+            lowest = (
+                max(LEAST_NOISE, 1e-3 * max(noise["x"], noise["v"], noise["a"])) if name != "fit" else 0.5
+            )
+            for factor in (stride, 1 / stride):
+                before, noise[name] = noise[name], min(max(noise[name] * factor, lowest), MOST_NOISE)
+                if (tried := cost()) < least - 0.2:
+                    least = tried
+                    break
+                noise[name] = before

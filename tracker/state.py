@@ -1,0 +1,126 @@
+"""What the tracker remembers, as records that its kernels change in place.
+
+A *spot* is the image of a particle in one view. In a single view each spot is a particle; with a mirror, a
+particle is two spots that are each other's `mate`. Lengths are pixels and times are frames. A *step* counts
+the frames that were tracked, so it differs from the frame number where frames were dropped.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+
+Record = Any
+"""One element of an array of a type below. In a kernel its fields are attributes."""
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+# Reordered sums vectorise; NaN and infinity keep their meaning.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls."""
+    return numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)  # pyright: ignore[reportReturnType]
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only kernels call. It is cached as part of them."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)  # pyright: ignore[reportReturnType]
+
+
+def record(floats: str = "", integers: str = "", **others: Any) -> np.dtype:
+    """A record type with these float64, int64 and other fields."""
+    fields = [(name, "f8") for name in floats.split()] + [(name, "i8") for name in integers.split()]
+    return np.dtype([*fields, *others.items()], align=True)
+
+
+RING = 128
+"""How many steps of history each spot keeps."""
+FREE, ALIVE, ENDED = 0, 1, 2
+"""A slot is free, followed, or waiting for the end of its history to be stored."""
+CONFIRMED = 3
+"""A spot counts once it has been seen this many times in a row."""
+FWHM = 2.3548
+"""The full width at half maximum of a Gaussian, in standard deviations."""
+
+# Position, velocity and acceleration along one axis, and their covariance.
+AXIS = record("x v a xx xv xa vv va aa")
+
+# The variance that a frame adds to position, velocity and acceleration, and the factor that turns the
+# variance of a fit into its real error.
+NOISE = record("x v a fit")
+
+# One step of a spot's history. `var_u` is 0 if it was not seen.
+SIGHTING = np.dtype([(name, "f4") for name in ("u", "e", "var_u", "var_e", "x", "y", "peak", "size")])
+
+SPOT = record(
+    floats="""
+        x y peak sxx sxy syy  slope_x slope_y
+        usual_peak faintest noise misfit light information
+        seen_x seen_y  expected_x expected_y  xu yu xe ye
+        crowding crosstalk borrowed leeway closeness
+        agitation surprise_u surprise_e  home_x home_y roamed  offset
+    """,
+    integers="""
+        status drawn due  left right top bottom
+        born last hits misses merged  rival next
+        particle mate side since agreed clashes apart
+    """,
+    u=AXIS,
+    e=AXIS,
+)
+"""
+x, y, peak, sxx, sxy, syy: the Gaussian that stands for it in the picture; slope: of the background under it.
+usual_peak, faintest: its remembered peak, and the least that stands out from the noise where it was found.
+noise, misfit: the usual and the present variance of its residuals, in grey levels squared.
+light, information: the peak that this frame alone gives, and the curvature of the fit for position.
+seen: the pixel that this frame alone gives, or the expected one if it was missed.
+expected, xu .. ye: its predicted pixel, and there the derivatives of (x, y) by the chart's (u, e).
+crowding .. closeness, rival, next: what its neighbours do to it; see `neighbours.survey`.
+agitation, surprise: how much more than the others it is shaken, and its latest innovation.
+home, roamed: where it was first seen, and the furthest it has been from there. offset: its e less its mate's.
+drawn, left .. bottom, due: whether and where it is subtracted from the picture, and fits still to be made.
+born, last: the steps of its first and latest sighting. merged: steps spent on top of its rival.
+since, agreed, clashes, apart: the pair's first step; how often the two have agreed; how much they have
+lately disagreed; and for how many steps they have not been seen together.
+"""
+
+SCENE = record(
+    floats="""
+        dt ceiling typical_peak twinkle birth_rate area speed
+        tolerance loosest ratio
+        focal reference_u reference_sine disparity
+    """,
+    integers="views count step next_particle moving settled hot planted",
+    noise=NOISE,
+    lens=("f8", 5),
+    basis=("f8", (3, 3)),
+)
+"""
+dt: frames since the last step. ceiling: the brightest grey level so far. area: of the picture.
+typical_peak, twinkle: the peak of a common spot, and the relative variance of a peak from frame to frame.
+birth_rate: new spots a frame. speed: the mean square velocity on one axis. moving: whether most spots move.
+tolerance, loosest: the variance of a true pair's offset, and its limit. ratio: log of a reflection's dimming.
+focal .. disparity, lens, basis: see `chart`.
+count: slots in use, free ones among them. settled: steps stored so far. hot: hot pixels known.
+planted: spots started so far.
+"""
+
+
+@inner
+def width(spot: Record) -> float:
+    """The standard deviation of the spot's Gaussian, rms over its axes."""
+    return np.sqrt(0.5 * (spot.sxx + spot.syy))
+
+
+@inner
+def was_seen(spot: Record, past: np.ndarray, step: int) -> bool:
+    """Whether `past`, the spot's history, holds a sighting at this step."""
+    return spot.born <= step <= spot.last and past[step % RING].var_u > 0
+
+
+@inner
+def is_fixture(spot: Record, scene: Record) -> bool:
+    """Dirt, a glint or a stuck particle: it has stayed within a pixel while the others move."""
+    return scene.moving != 0 and spot.roamed < 0.6

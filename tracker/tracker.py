@@ -1,0 +1,248 @@
+"""Frames in, particles out: in 2D until the mirror is found, in 3D until it is knocked."""
+
+import logging
+import math
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from ..proto.errors import EmberlineError
+from ..proto.frames import MAX_PIXELS, Frame
+from ..proto.rig import Rig
+from ..proto.rows import TRACK, as_table
+from ..proto.segments import RigState, Segment, main_segments
+from ..proto.telemetry import Tracks
+from ..proto.units import PIXELS, Length
+from .calibration import find_mirror
+from .engine import Engine, Settled
+from .search import MirrorSearch
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+log = logging.getLogger(__name__)
+
+SMALLEST_SIDE = 16
+
+
+class Tracker:
+    """Tracks a stream of frames.
+
+    `step` gives each frame's particles at once. `collect` gives the smoothed rows to store, a fixed lag later.
+
+    fps             frames captured in a second
+    scale           the length of a pixel; without it, lengths are pixels
+    mirror_angle    degrees between the mirror and the optical axis, for calibrating from the particles
+    rig             track in 3D from the first frame, in the rig's unit
+    single_view     look for no mirror
+    mask            (height, width), zero where the picture is to be ignored
+    live            calibrate in a thread, so that `step` never waits for it
+    first_particle, first_segment   where ids and segment indices start
+    """
+
+    def __init__(
+        self,
+        *,
+        fps: float,
+        scale: Length | None = None,
+        mirror_angle: float = 45.0,
+        rig: Rig | None = None,
+        single_view: bool = False,
+        mask: np.ndarray | None = None,
+        live: bool = False,
+        first_particle: int = 0,
+        first_segment: int = 0,
+    ) -> None:
+        if not 0 < fps < math.inf:
+            raise EmberlineError(f"A rate of {fps} frames a second is impossible: give the rate of capture.")
+        self._fps, self._mirror_angle, self._mask, self._live = fps, mirror_angle, mask, live
+        self._scale = Length(rig.scale, rig.unit) if rig else scale or Length(1.0, PIXELS)
+        self._rig, self._single_view = None if single_view else rig, single_view
+        self._first_particle = first_particle
+        self._first = Segment(index=first_segment, state="found" if self._rig else "none", first_frame=0)
+        self._engine: Engine | None = None
+        self._search: MirrorSearch | None = None
+        self._settled: list[Settled] = []
+        self._format: tuple[tuple[int, ...], np.dtype] | None = None
+        self._last = -1, -math.inf
+
+    @property
+    def unit(self) -> str:
+        return self._scale.unit
+
+    @property
+    def segment(self) -> Segment:
+        """The segment that the latest frame belongs to."""
+        return self._engine.segment if self._engine else self._first
+
+    @property
+    def spots(self) -> np.ndarray:
+        """(n, 4): the column, row, peak and full width at half maximum of each spot in the latest frame."""
+        return self._engine.spots if self._engine else np.empty((0, 4), np.float32)
+
+    def step(self, frame: Frame) -> Tracks:
+        """Track the next frame, and return its particles as they are known now."""
+        self._check(frame)
+        if self._engine is None:
+            self._engine = self._open(
+                self._first.index, self._first.state, self._rig, frame.number, self._first_particle
+            )
+        engine = self._engine
+        engine.step(frame)
+        if engine.knocked:
+            engine = self._engine = self._after_knock(engine, frame)
+        tracks = engine.tracks(frame)
+        if self._search:
+            if found := self._search.add(frame, tracks):
+                return self._adopt(found).tracks(frame)
+            if (limit := self._search.id_limit) is not None and engine.next_particle > limit:
+                return engine.tracks(frame, below=limit)
+        return tracks
+
+    def collect(self) -> list[Settled]:
+        """What has become final since the last call, oldest first."""
+        if self._search:
+            self._settled += self._search.release()
+        elif self._engine:
+            self._settled += self._engine.settled
+            self._engine.settled.clear()
+        settled, self._settled = self._settled, []
+        return settled
+
+    def finish(self) -> list[Settled]:
+        """End the stream, and return all that has not been collected."""
+        if self._search and (found := self._search.finish()):
+            self._adopt(found)
+        if self._engine:
+            self._engine.finish()
+        return self.collect()
+
+    def _open(
+        self, index: int, state: RigState, rig: Rig | None, first_frame: int, first_particle: int
+    ) -> Engine:
+        assert self._format
+        shape = self._format[0]
+        segment = Segment(index=index, state=state, first_frame=first_frame)
+        engine = Engine(segment, rig, self._scale, self._fps, shape, self._mask, first_particle)
+        if rig is None and not self._single_view:
+            calibrate = partial(
+                find_mirror,
+                image_size=(shape[1], shape[0]),
+                scale=self._scale,
+                mirror_angle=self._mirror_angle,
+                before=self._rig,
+            )
+            self._search = MirrorSearch(
+                engine, calibrate, partial(self._open, index + 1, "found"), self._fps, self._live
+            )
+        return engine
+
+    def _adopt(self, engine: Engine) -> Engine:
+        self._settled = self.collect()
+        self._engine, self._rig, self._search = engine, engine.rig, None
+        return engine
+
+    def _after_knock(self, old: Engine, frame: Frame) -> Engine:
+        if old.has_settled:
+            log.warning(
+                f"The camera or mirror has moved by frame {frame.number}: tracking in 2D until it is calibrated again."
+            )
+        else:
+            log.warning("The rig does not fit this footage: tracking in 2D until the particles give another.")
+            self._rig = None
+        self._settled = self.collect()
+        engine = self._open(old.segment.index + 1, "knocked", None, frame.number, old.next_particle)
+        engine.step(frame)
+        return engine
+
+    def _check(self, frame: Frame) -> None:
+        pixels = frame.pixels
+        if self._format is None:
+            _check_picture(pixels, self._mask, self._rig)
+            self._format = pixels.shape, pixels.dtype
+        elif (pixels.shape, pixels.dtype) != self._format:
+            raise EmberlineError(
+                f"Frame {frame.number} differs from the first in size or depth: track it separately."
+            )
+        if frame.number <= self._last[0] or not self._last[1] <= frame.t < math.inf:
+            raise EmberlineError(f"Frame {frame.number} is out of order: numbers and times must rise.")
+        self._last = frame.number, frame.t
+
+
+def _check_picture(pixels: np.ndarray, mask: np.ndarray | None, rig: Rig | None) -> None:
+    if pixels.ndim != 2 or pixels.dtype not in (np.uint8, np.uint16):
+        raise EmberlineError(
+            f"A frame of {pixels.dtype} with shape {pixels.shape} cannot be tracked: give rows of uint8 or uint16."
+        )
+    size = pixels.shape[::-1]
+    if min(size) < SMALLEST_SIDE or pixels.size > MAX_PIXELS:
+        raise EmberlineError(
+            f"Frames of {size[0]} x {size[1]} cannot be tracked: each side needs {SMALLEST_SIDE} pixels, and the whole at most {MAX_PIXELS:,}."
+        )
+    for name, other in (("mask", mask is not None and mask.shape[::-1]), ("rig", rig and rig.image_size)):
+        if other and other != size:
+            raise EmberlineError(
+                f"The {name} is for pictures of {' x '.join(map(str, other))}, but these are {size[0]} x {size[1]}: make it from this footage."
+            )
+
+
+def track(
+    frames: Iterable[Frame | np.ndarray],
+    *,
+    fps: float,
+    scale: Length | str | None = None,
+    mirror_angle: float = 45.0,
+    rig: Rig | None = None,
+    single_view: bool = False,
+    mask: np.ndarray | None = None,
+) -> "pd.DataFrame":
+    """The table of tracks in these frames: in 3D if there is a mirror, and otherwise in 2D.
+
+    A frame is a `Frame`, or an array of uint8 or uint16, grey or RGB. The options are those of `Tracker`, and
+    the scale may be text such as "0.22mm/px". The table's `attrs` hold its unit and rate.
+    """
+    scale = Length.parse(scale) if isinstance(scale, str) else scale
+    tracker = Tracker(
+        fps=fps, scale=scale, mirror_angle=mirror_angle, rig=rig, single_view=single_view, mask=mask
+    )
+    for number, frame in enumerate(frames):
+        tracker.step(
+            frame if isinstance(frame, Frame) else Frame(number=number, t=number / fps, pixels=_grey(frame))
+        )
+    settled = tracker.finish()
+    main = main_segments([stretch.segment for stretch in settled])
+    dimensions = main[0].dimensions if main else tracker.segment.dimensions
+    rows = [stretch.tracks for stretch in settled if stretch.segment.dimensions == dimensions]
+    table = as_table(np.concatenate([np.empty(0, TRACK), *rows]), dimensions)
+    table.attrs = {"unit": tracker.unit, "fps": fps}
+    return table
+
+
+def _grey(picture: np.ndarray) -> np.ndarray:
+    picture = np.asarray(picture)
+    if picture.shape[2:] == (3,) and picture.dtype in (np.uint8, np.uint16):
+        return cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    return picture
+
+
+def warm_up() -> None:
+    """Compile every kernel, or load it from the cache, by tracking a few frames of one spot."""
+    size = 4 * SMALLEST_SIDE
+    rig = Rig(
+        unit=PIXELS,
+        image_size=(size, size),
+        focal_length=size,
+        principal_point=(size / 2, size / 2),
+        mirror_normal=(1, 0, 1),
+        mirror_distance=size,
+        origin=(0, 0, size),
+    )
+    profile = np.exp(-((np.arange(size) - size / 2) ** 2) / 4)
+    pixels = (100 * np.outer(profile, profile)).astype(np.uint8)
+    tracker = Tracker(fps=1, rig=rig)
+    for number in range(8):
+        tracker.step(Frame(number=number, t=number, pixels=pixels))
+    tracker.finish()

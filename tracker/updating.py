@@ -1,0 +1,154 @@
+"""The end of a step: which fits are sightings, what they teach, and which spots are over."""
+
+import math
+
+import numpy as np
+
+from .chart import departure, place
+from .detection import is_visible
+from .fitting import CROWDED
+from .motion import observe, start
+from .neighbours import near
+from .state import ALIVE, CONFIRMED, ENDED, FREE, FWHM, RING, Record, inner, is_fixture, kernel, width
+
+PATIENCE = 16
+"""Steps for which a particle may go unseen in every view."""
+STUCK = 24
+"""Steps on top of each other in every view, after which two particles are one."""
+NEIGHBOURHOOD = 40.0
+MOST_AGITATION = 25.0
+
+
+@inner
+def _is_sighting(spot: Record, grey: np.ndarray) -> bool:
+    """Whether the fit found light that is the spot's own."""
+    if not (spot.drawn and spot.information > 0 and is_visible(spot, grey)):
+        return False
+    if spot.hits < CONFIRMED and spot.closeness > 0.55:
+        return False
+    needed = (0.5 if spot.misses else 0.3) * spot.usual_peak
+    return spot.light > spot.faintest and spot.light - max(spot.borrowed - spot.leeway, 0.0) > needed
+
+
+@inner
+def _launch(spot: Record, spots: np.ndarray, scene: Record, grid: np.ndarray, found: np.ndarray) -> None:
+    """Give a new spot the velocity of those around it, as far as they agree."""
+    count, sum_u, sum_e, squares = 0, 0.0, 0.0, 0.0
+    for k in range(near(spots, grid, spot.x, spot.y, NEIGHBOURHOOD, found)):
+        other = spots[found[k]]
+        if other.hits > CONFIRMED and not is_fixture(other, scene):
+            count, sum_u, sum_e = count + 1, sum_u + other.u.v, sum_e + other.e.v
+            squares += 0.5 * (other.u.v**2 + other.e.v**2 + other.u.vv + other.e.vv)
+    # Half a neighbour at rest, with the scene's spread, stands in where there are few.
+    u, e = sum_u / (count + 0.5), sum_e / (count + 0.5)
+    spread = (squares - 0.5 * (u * sum_u + e * sum_e) + scene.speed) / (count + 0.5)
+    place(spot, scene)
+    start(spot.u, spot.u.x, 1e4, u, 1.5 * spread, scene.noise)
+    start(spot.e, spot.e.x, 1e4, e, 1.5 * spread, scene.noise)
+    spot.home_x, spot.home_y = spot.x, spot.y
+
+
+@kernel
+def measure(
+    spots: np.ndarray,
+    history: np.ndarray,
+    scene: Record,
+    grid: np.ndarray,
+    found: np.ndarray,
+    grey: np.ndarray,
+) -> None:
+    """Write this step's sightings into the history.
+
+    A fit is the product of a prediction of variance P and a measurement of variance R, so the measurement
+    lies (P + R) / P times as far from the prediction as the fit does.
+    """
+    for i in range(scene.count):
+        spot, sighting = spots[i], history[i, scene.step % RING]
+        if spot.status != ALIVE:
+            continue
+        if not _is_sighting(spot, grey):
+            sighting.var_u = sighting.var_e = 0.0
+            spot.seen_x, spot.seen_y, spot.misses = spot.expected_x, spot.expected_y, spot.misses + 1
+            continue
+        if spot.hits == 0:
+            _launch(spot, spots, scene, grid, found)
+        du, de = departure(spot, spot.x, spot.y)
+        own = spot.noise * scene.noise.fit / spot.information
+        blended = own + spot.crosstalk
+        spot.surprise_u, spot.surprise_e = du * (1 + blended / spot.u.xx), de * (1 + blended / spot.e.xx)
+        sighting.u, sighting.e = spot.u.x + spot.surprise_u, spot.e.x + spot.surprise_e
+        variance = (own * max(1.0, spot.misfit / (2 * spot.noise)) + spot.crosstalk) / scene.noise.fit + 1e-5
+        sighting.var_u, sighting.var_e = variance, variance
+        du, de = du * (1 + own / spot.u.xx), de * (1 + own / spot.e.xx)
+        sighting.x, sighting.y = spot.u.x + du, spot.e.x + de
+        spot.seen_x = spot.expected_x + spot.xu * du + spot.xe * de
+        spot.seen_y = spot.expected_y + spot.yu * du + spot.ye * de
+        sighting.peak, sighting.size = spot.peak, FWHM * width(spot)
+        spot.hits, spot.misses, spot.last = spot.hits + 1, 0, scene.step
+
+
+@inner
+def _remember(spot: Record, sighting: Record, scene: Record) -> None:
+    var = sighting.var_u * scene.noise.fit
+    if spot.hits > CONFIRMED:
+        shock = 0.5 * (spot.surprise_u**2 / (spot.u.xx + var) + spot.surprise_e**2 / (spot.e.xx + var))
+        spot.agitation = min(max(spot.agitation * (0.85 + 0.12 * min(shock, 10.0)), 1.0), MOST_AGITATION)
+    observe(spot.u, np.float64(sighting.u), var)
+    observe(spot.e, np.float64(sighting.e), var)
+    rate = max(1 / spot.hits, 0.25) / (1 + 20 * spot.crowding)
+    spot.usual_peak += rate * (spot.peak - spot.usual_peak)
+    spot.noise += max(1 / spot.hits, 0.1) * (min(spot.misfit + 1 / 12, 3 * spot.noise) - spot.noise)
+    away = math.sqrt((spot.x - spot.home_x) ** 2 + (spot.y - spot.home_y) ** 2)
+    spot.roamed = max(spot.roamed, away - 3 * math.sqrt(var) - 4 * spot.crowding * width(spot))
+    spot.merged = spot.merged + 1 if spot.closeness > 0.8 else max(spot.merged - 1, 0)
+
+
+@inner
+def _is_over(spot: Record, spots: np.ndarray) -> bool:
+    if spot.mate < 0:
+        return spot.misses > min(spot.hits - CONFIRMED, PATIENCE) and spot.misses > 0 or spot.merged > STUCK
+    mate = spots[spot.mate]
+    return min(spot.misses, mate.misses) > PATIENCE or min(spot.merged, mate.merged) > STUCK
+
+
+@kernel
+def update(spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
+    """Take the sightings into the filters and the scene's statistics, and end or number the spots."""
+    known = moved = steady = born = 0
+    log_peak = speed = twinkle = 0.0
+    for i in range(scene.count):
+        spot = spots[i]
+        if spot.status != ALIVE or spot.misses:
+            continue
+        born += spot.hits == 1
+        if spot.hits >= CONFIRMED:
+            known, moved = known + 1, moved + (spot.roamed > 1.0)
+            if spot.crowding < CROWDED and not is_fixture(spot, scene):
+                steady += 1
+                log_peak += math.log(spot.usual_peak)
+                speed += 0.5 * (spot.u.v**2 + spot.e.v**2 + spot.u.vv + spot.e.vv)
+                twinkle += min((spot.light / spot.usual_peak - 1) ** 2, 9 * scene.twinkle)
+        _remember(spot, history[i, scene.step % RING], scene)
+    if steady:
+        rate = steady / (steady + 50)
+        scene.typical_peak += rate * (math.exp(log_peak / steady) - scene.typical_peak)
+        scene.speed += rate * (speed / steady - scene.speed)
+        scene.twinkle += rate * (max(twinkle / steady, 1e-3) - scene.twinkle)
+    else:
+        scene.typical_peak *= 0.98
+    scene.birth_rate += 0.1 * (min(born, 1 + 0.2 * known) + 0.1 - scene.birth_rate)
+    scene.moving = scene.moving or (moved >= 3 and 2 * moved > known)
+
+    count = 0
+    for i in range(scene.count):
+        spot = spots[i]
+        if spot.status == ALIVE and _is_over(spot, spots):
+            spot.status = ENDED if spot.particle >= 0 else FREE
+            if spot.mate >= 0:
+                spots[spot.mate].status = ENDED
+        elif spot.status == ALIVE and scene.views == 1 and spot.particle < 0:
+            if spot.hits >= CONFIRMED and not is_fixture(spot, scene):
+                spot.particle, spot.since = scene.next_particle, spot.born
+                scene.next_particle += 1
+        count = i + 1 if spot.status != FREE else count
+    scene.count = count
