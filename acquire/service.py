@@ -5,6 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
+from pydantic import ValidationError
+
+from ..proto.errors import EmberlineError
+from ..proto.files import explain
 from ..proto.frames import Frame, Stream
 from ..proto.links import Capture, End, Sender
 from ..proto.settings import Settings
@@ -22,7 +26,7 @@ REPLAY_BACKLOG = 16
 
 def serve(stage: Stage) -> None:
     settings = stage.settings
-    source, scale = _open(settings)
+    source, scale = open_source(settings)
     with closing(source), StageWriter(stage) as writer, ExitStack() as recording:
         backlog = source.info.backlog
         sender = Sender(stage, "frames", backlog if settings.live else min(backlog, REPLAY_BACKLOG))
@@ -57,7 +61,7 @@ def serve(stage: Stage) -> None:
         writer.describe(ended=reason)
 
 
-def _open(settings: Settings) -> tuple[Source, str | None]:
+def open_source(settings: Settings) -> tuple[Source, str | None]:
     """The source, and the size of its pixels if it knows that. Each kind has slow imports of its own."""
     if settings.replay is not None:
         from .replay import open_replay
@@ -73,8 +77,10 @@ def _open(settings: Settings) -> tuple[Source, str | None]:
     options = settings.model_dump(include={"fps", "particles", "seed"}, exclude_none=True)
     if settings.frame_size:
         options["size"] = settings.frame_size
-    simulation = Simulation(Scene(**options))
-    next(Simulation(Scene()).frames())  # compiles the renderer before the clock starts
+    try:
+        simulation = Simulation(Scene(**options))
+    except ValidationError as error:
+        raise EmberlineError(f"Cannot simulate that: {explain(error, Scene)}") from error
     return simulation, f"{simulation.scale.value}{simulation.scale.unit}/px"
 
 

@@ -18,5 +18,10 @@ Columns = Annotated[
 ]
 
 
+def option(text: str, *names: str, metavar: str | None = None) -> Any:
+    """An option that is None unless it is given, so that a settings file can supply it."""
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+
+
 def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(result, allow_nan=False), flush=True)

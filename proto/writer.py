@@ -20,7 +20,7 @@ STALL_SECONDS = 20.0
 
 
 class StageWriter:
-    """A stage's folder. As a context manager it records how the stage ended. In a preview it writes nothing."""
+    """A stage's folder. Leaving its block records how the stage ended. A preview writes nothing."""
 
     def __init__(self, stage: Stage) -> None:
         self.folder = stage.plan.run / stage.name if stage.plan.run else None

@@ -2,6 +2,8 @@ import os
 
 # As the commands do: spinning BLAS threads would starve the pipelines under test.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Without this, pylon would search the network for cameras.
+os.environ["PYLON_CAMEMU"] = "1"
 
 from hypothesis import settings
 

@@ -64,9 +64,9 @@ class Background:
             pass
 
         def met():
-            if status := self._statuses.receive(0.1):
-                return condition(status) and status
-            assert self.process.poll() is None, self.process.stderr.read()
+            status = self._statuses.receive(0.1)
+            assert status or self.process.poll() is None, self.process.stderr.read()
+            return status and condition(status) and status
 
         return wait_until(met)
 

@@ -36,7 +36,7 @@ SWITCH_SECONDS = 2e-4
 def serve(stage: Stage) -> None:
     settings = stage.settings
     rig = Rig.load(settings.rig) if settings.rig else None
-    mask = _read_mask(settings.mask) if settings.mask else None
+    mask = read_mask(settings.mask) if settings.mask else None
     warm_up()
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()
@@ -175,7 +175,8 @@ class _Session:
             )
 
 
-def _read_mask(path: Path) -> np.ndarray:
+def read_mask(path: Path) -> np.ndarray:
+    """True where the picture is light, which is where to look."""
     import cv2
 
     picture = cv2.imdecode(np.frombuffer(path.read_bytes() or b"\0", np.uint8), cv2.IMREAD_GRAYSCALE)
