@@ -15,7 +15,7 @@ from .statistics_axis import Axis, asymmetry, fit_axis
 from .statistics_blocks import Block, Columns, Table, as_columns, blocks
 from .statistics_msd import GROUPS, Interval, Msd, MsdSums, jackknife
 
-__all__ = ["Axis", "Interval", "Msd", "Summary", "as_columns", "asymmetry", "fit_axis", "msd", "summarise"]
+__all__ = ["Axis", "Interval", "Msd", "Summary", "as_columns", "asymmetry", "axis_of", "fit_axis", "msd", "summarise"]
 
 SAMPLE_ROWS = 400_000
 AXIS_ROWS = 20_000
@@ -87,6 +87,11 @@ def summarise(tracks: Table | Iterable[Table], axis: Axis | None = None) -> Summ
     missing = int(((ends - begins) // frame_step + 1 - lengths).sum())
     points = int(lengths.sum())
     return Summary(axis, sums.result(), points, filled_in, lengths, missing, frame_step, sample.columns)
+
+
+def axis_of(tracks: Table) -> Axis:
+    """The axis that `summarise` would fit to a table of 3D tracks."""
+    return _axis_of(_peek(blocks(tracks))[0])
 
 
 def _peek(every: Iterable[Block]) -> tuple[Block, Iterable[Block]]:

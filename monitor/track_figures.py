@@ -1,11 +1,10 @@
 """Figures of linked tracks, for the report and the dashboard."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..infer.statistics import Axis, Msd, Summary
-from .figure import Figure, Panel
+from .figure import Figure
+from .panel import Panel
 from .wording import Units
 
 SYMBOLS = {"theta": "θ", "axial": "z"}
@@ -35,12 +34,6 @@ def msd_label(name: str, units: Units) -> str:
     return f"MSD ({'rad²' if name == 'theta' else units.area})"
 
 
-def draw_msd(panel: Panel, msd: Msd, names: Sequence[str]) -> None:
-    curves = msd.curves
-    for name in names:
-        panel.line(SYMBOLS.get(name, name), msd.times, *curves[name])
-
-
 def msd_figure(msd: Msd, units: Units) -> Figure:
     """The MSD along each Cartesian axis and in all."""
     caption = (
@@ -49,9 +42,12 @@ def msd_figure(msd: Msd, units: Units) -> Figure:
     )
     figure = Figure("msd", "Mean squared displacement", caption, height=380)
     panel = figure.panel(f"lag ({units.time})", msd_label("total", units), log="xy")
-    draw_msd(panel, msd, [name for name in ("total", "x", "y", "z") if name in msd.sums])
+    curves = msd.curves
+    for name in ("x", "y", "z", "total"):
+        if name in curves:
+            panel.line(name, msd.times, *curves[name])
     if len(msd.times) > 1:
-        lags, start = msd.times[msd.short][[0, -1]], 2 * msd.curves["total"].value[0]
+        lags, start = msd.times[msd.short][[0, -1]], 2 * curves["total"].value[0]
         for slope in (1, 2):
             panel.line("slopes 1 and 2", lags, start * (lags / lags[0]) ** slope, guide=True)
     return figure
@@ -62,7 +58,7 @@ def cylindrical_msd_figure(msd: Msd, units: Units) -> Figure:
     figure = Figure("msd-cylindrical", "Mean squared displacement in r, θ and z", caption)
     for name in CYLINDRICAL:
         panel = figure.panel(f"lag ({units.time})", msd_label(name, units), SYMBOLS.get(name, name), log="xy")
-        draw_msd(panel, msd, [name])
+        panel.line("", msd.times, *msd.curves[name])
     return figure
 
 
@@ -90,11 +86,11 @@ def velocity_figure(summaries: dict[str, Summary], units: Units, cylindrical: bo
     return figure
 
 
-def _draw_quartiles(panel: Panel, name: str, t: np.ndarray, values: np.ndarray) -> None:
+def _draw_quartiles(panel: Panel, t: np.ndarray, values: np.ndarray) -> None:
     known = np.flatnonzero(np.isfinite(values))
     groups = np.array_split(known[np.argsort(t[known])], min(TIME_BINS, len(known) // 20 + 1))
     quartiles = np.array([np.quantile(values[rows], [0.5, 0.25, 0.75]) for rows in groups])
-    panel.line(name, [t[rows].mean() for rows in groups], *quartiles.T)
+    panel.line("", [t[rows].mean() for rows in groups], *quartiles.T)
 
 
 def has(summary: Summary, column: str) -> bool:
@@ -107,7 +103,7 @@ def growth_figure(summary: Summary, units: Units, size_unit: str) -> Figure:
     for column, label in {"size": f"size ({size_unit})", "brightness": "brightness (grey levels)"}.items():
         if has(summary, column):
             panel = figure.panel(f"t ({units.time})", label)
-            _draw_quartiles(panel, column, summary.sample["t"], summary.sample[column])
+            _draw_quartiles(panel, summary.sample["t"], summary.sample[column])
     return figure
 
 
@@ -119,15 +115,15 @@ def quality_figure(summary: Summary, units: Units) -> Figure:
     edges = np.append(np.arange(frame.min(), frame.max() + 1, width), frame.max() + summary.frame_step)
     count = np.histogram(frame, edges)[0] * summary.points / len(frame) * summary.frame_step / np.diff(edges)
     times = np.interp((edges[1:] + edges[:-1]) / 2, [frame.min(), frame.max()], [t.min(), t.max()])
-    figure.panel(f"t ({units.time})", "particles seen", zero=True).line("particles", times, count)
+    figure.panel(f"t ({units.time})", "particles seen", zero=True).line("", times, count)
     lengths, tracks = np.unique(summary.lengths, return_counts=True)
     shown = np.unique(np.searchsorted(lengths, np.geomspace(1, lengths[-1], 200).round()))
     longer = np.cumsum(tracks[::-1])[::-1][shown]
     panel = figure.panel("points in a track", "tracks at least as long", log="x", zero=True)
-    panel.line("tracks", [1, *lengths[shown]], [longer[0], *longer], steps=True)
+    panel.line("", [1, *lengths[shown]], [longer[0], *longer], steps=True)
     if has(summary, "uncertainty"):
         panel = figure.panel(f"t ({units.time})", f"uncertainty ({units.length})", zero=True)
-        _draw_quartiles(panel, "uncertainty", t, summary.sample["uncertainty"])
+        _draw_quartiles(panel, t, summary.sample["uncertainty"])
     return figure
 
 
@@ -141,5 +137,5 @@ def particle_figure(
         path, labels[1] = axis.cylindrical(path), "θ (rad)"
         path[:, 1] = np.unwrap(path[:, 1])
     for label, values in zip(labels, path.T, strict=True):
-        figure.panel(f"t ({units.time})", label).line(label, t, values)
+        figure.panel(f"t ({units.time})", label).line("", t, values)
     return figure

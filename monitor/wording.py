@@ -43,5 +43,5 @@ def interval(value: Any, low: Any, high: Any, unit: str = "") -> str:
     return f"{number(value)}{bounds} {unit}".rstrip()
 
 
-def vector(values: Any) -> str:
-    return f"({', '.join(map(number, values))})"
+def vector(values: Any, digits: int = 3) -> str:
+    return f"({', '.join(number(value, digits) for value in values)})"

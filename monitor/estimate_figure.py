@@ -1,0 +1,42 @@
+"""The figure of the sliding window's estimates, for the report and the dashboard."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .figure import Figure
+from .readings import axes_of
+from .wording import Units
+
+QUANTITIES = ("step_variance", "diffusivity", "exponent", "drift", "vorticity")
+MOST_WINDOWS = 250
+
+
+def estimates_figure(
+    rows: np.ndarray,
+    dimensions: int,
+    units: Units,
+    quantities: Sequence[str] = QUANTITIES,
+    now: float | None = None,
+) -> Figure:
+    """Rows of the estimates table over time, with a line at `now`."""
+    stride = len(rows) // MOST_WINDOWS + 1
+    caption = "The estimates of the sliding window, with 95% intervals. A gap means: not determined."
+    caption += f" One window in {stride} is shown." * (stride > 1)
+    figure = Figure("estimates", "Estimates over time", caption, stacked=True, height=130, now=now)
+    for axis in "xyz":  # the colours that they have in the MSD
+        figure.legend.colour(axis)
+    rows = rows[(len(rows) - 1) % stride :: stride]
+    labels = {
+        "step_variance": f"step variance ({units.area})",
+        "diffusivity": f"diffusivity ({units.area}/s)",
+        "exponent": "MSD exponent",
+        "drift": f"drift ({units.speed})",
+        "vorticity": "vorticity (1/s)",
+    }
+    for quantity in quantities:
+        panel = figure.panel("t (s)", labels[quantity])
+        for name in axes_of(quantity, dimensions) or [""]:
+            column = f"{quantity}_{name}" if name else quantity
+            panel.line(name, rows["t"], rows[column], rows[f"{column}_low"], rows[f"{column}_high"])
+    return figure

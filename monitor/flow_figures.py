@@ -1,0 +1,86 @@
+"""Maps of the flow: from the steps of linked tracks, and from belief propagation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..infer.statistics import Summary
+from ..proto.estimates import FlowMap
+from .figure import Figure
+from .track_figures import bounding_box
+from .wording import Units
+
+# The axes across and up, and the one through the plane with the sign that makes a left turn positive.
+PLANES = {"xz": (1, -1), "yz": (0, 1), "xy": (2, 1)}
+FEWEST_STEPS, STEPS_A_CELL, MOST_CELLS_ACROSS = 8, 40, 16
+
+
+def mean_flow_figure(summary: Summary, units: Units, image: bool) -> Figure | None:
+    """The tracks' mean velocity in cells: in r and z if the flow has an axis, else seen from the side."""
+    whole = np.isfinite(summary.sample["velocity"][:, 0])
+    points, axis = summary.sample["midpoint"][whole], summary.axis
+    if len(points) < FEWEST_STEPS:
+        return None
+    symmetric = axis is not None and axis.fitted
+    names, drawn = ("rz" if symmetric else "xz", [0, 2]) if axis else ("xy", [0, 1])
+    caption = "The mean of the steps in each cell"
+    if axis and symmetric:
+        points, caption = axis.cylindrical(points), f"{caption} over all θ, drawn on both sides of the axis"
+    elif axis:
+        caption += " over all y"
+    points, velocities = points[:, drawn], summary.velocities(symmetric)[:, drawn]
+    across = np.clip(np.sqrt(len(points) / STEPS_A_CELL), 2, MOST_CELLS_ACROSS)
+    size = np.ptp(bounding_box(points), axis=0).max() / across
+    cells, cell, count = np.unique(np.floor(points / size) @ [1, 1j], return_inverse=True, return_counts=True)
+    if not (full := count >= FEWEST_STEPS).any():
+        return None
+    centres = (np.c_[cells.real, cells.imag][full] + 0.5) * size
+    means = np.stack([np.bincount(cell, part) / count for part in velocities.T], -1)[full]
+    if symmetric:
+        centres, means = (np.concatenate([values, values * [-1, 1]]) for values in (centres, means))
+    speeds = np.linalg.norm(means, axis=1)
+    figure, top = (
+        Figure("mean-flow", "Mean flow of the tracks", f"{caption}.", height=480),
+        _typical_top(speeds),
+    )
+    x, y = (f"{name} ({units.length})" for name in names)
+    panel = figure.panel(x, y, equal=True, downward=image and not axis)
+    panel.cells(f"speed ({units.speed})", centres, (size, size), speeds, top, signed=False)
+    panel.arrows([f"v{name} ({units.speed})" for name in names], centres, means, size / top)
+    return figure
+
+
+def flow_figure(
+    flow: FlowMap, units: Units, image: bool, planes: Sequence[str] = tuple(PLANES), shade: str = "vorticity"
+) -> Figure:
+    """Velocity as arrows over vorticity or diffusivity. Of a 3D map, the fullest layer of cells in each plane."""
+    flat = flow.centre.shape[1] == 2
+    caption = "Arrows give the velocity in each cell, estimated without linking"
+    caption += "." if flat else ", for the layer of cells that holds most points."
+    if shade == "vorticity":
+        caption += f" Positive vorticity turns {'clockwise' if flat and image else 'anticlockwise'} as drawn."
+    figure = Figure(f"flow-{shade}", f"Flow map with {shade}", caption, height=480 if flat else 400)
+    label = "vorticity (1/s)" if shade == "vorticity" else f"diffusivity ({units.area}/s)"
+    values = getattr(flow, shade)
+    # The longest arrows fill a cell, but one wild cell shrinks no other.
+    scale = 0.9 * flow.cell_size.min() / _typical_top(np.linalg.norm(flow.velocity, axis=1))
+    for plane in ["xy"] if flat else planes:
+        (through, sign), drawn = PLANES[plane], ["xyz".index(axis) for axis in plane]
+        cells, title = np.ones(len(flow.centre), bool), ""
+        if not flat:
+            layers, layer = np.unique(flow.centre[:, through], return_inverse=True)
+            fullest = np.bincount(layer, flow.points).argmax()
+            cells, title = layer == fullest, f"{'xyz'[through]} = {layers[fullest]:.3g} {units.length}"
+        across, up = (f"{axis} ({units.length})" for axis in plane)
+        panel = figure.panel(across, up, title, equal=True, downward=flat and image)
+        shades = values[cells] if values.ndim == 1 else sign * values[cells, through]
+        centres, signed = flow.centre[cells][:, drawn], shade == "vorticity"
+        panel.cells(label, centres, flow.cell_size[drawn], shades, _typical_top(np.abs(values)), signed)
+        parts = [f"v{axis} ({units.speed})" for axis in plane]
+        panel.arrows(parts, flow.position[cells][:, drawn], flow.velocity[cells][:, drawn], scale)
+    return figure
+
+
+def _typical_top(values: np.ndarray) -> float:
+    known = values[values > 0]
+    return float(np.quantile(known, 0.95)) if len(known) else 1.0

@@ -1,0 +1,56 @@
+"""A pipeline's status in words, for the terminal and the dashboard."""
+
+from typing import Literal, NamedTuple
+
+from ..proto.telemetry import Status
+from .wording import UNKNOWN, number
+
+Level = Literal["plain", "good", "warn", "bad"]
+
+LOW_DISK_BYTES = 5e9
+LAGGING_RATE = 0.9
+CALIBRATION: dict[str, tuple[str, Level]] = {
+    "none": ("no mirror, 2D", "plain"),
+    "found": ("mirror found, 3D", "good"),
+    "knocked": ("knocked, 2D", "bad"),
+}
+STAGE_LEVELS: dict[str, Level] = {"running": "good", "restarting": "bad", "stalled": "bad", "failed": "bad"}
+
+
+class Reading(NamedTuple):
+    label: str
+    text: str
+    level: Level = "plain"
+
+
+def vitals(status: Status) -> list[Reading]:
+    progress, free = status.progress, status.free_disk_bytes
+    running = status.state == "running" and progress.t > 2
+    lagging = running and status.source and status.source.kind != "replay"
+    lagging = lagging and status.source and progress.rate < LAGGING_RATE * status.source.fps
+    p50, p99 = (number(value, 2) for value in (progress.latency_ms.p50, progress.latency_ms.p99))
+    readings = [
+        Reading("frames", f"{progress.frames:,} in {progress.t:,.1f} s"),
+        Reading("rate", f"{progress.rate:,.0f} fps", "warn" if lagging else "plain"),
+        Reading("dropped", f"{progress.dropped:,}", "warn" if progress.dropped else "plain"),
+        Reading("latency p50 / p99", UNKNOWN if p50 == UNKNOWN else f"{p50} / {p99} ms"),
+        Reading("particles / tracks", f"{progress.particles:,} / {progress.tracks:,}"),
+        Reading("calibration", *CALIBRATION[progress.rig]),
+    ]
+    if free is not None:
+        readings.append(
+            Reading("free disk", f"{number(free / 1e9)} GB", "warn" if free < LOW_DISK_BYTES else "plain")
+        )
+    if status.ignored_messages:
+        readings.append(Reading("ignored messages", f"{status.ignored_messages:,}", "warn"))
+    return readings
+
+
+def stages(status: Status) -> list[Reading]:
+    return [Reading(name, state, STAGE_LEVELS.get(state, "plain")) for name, state in status.stages.items()]
+
+
+def subject(status: Status) -> str:
+    """What is being filmed."""
+    source = status.source
+    return f"{source.name}, {source.width} × {source.height} at {source.fps:.6g} fps" if source else ""

@@ -1,0 +1,38 @@
+"""One row of the estimates table in words."""
+
+import numpy as np
+
+from .health import Reading
+from .wording import Units, interval, number, vector
+
+
+def estimate_readings(row: np.void, dimensions: int, units: Units) -> list[Reading]:
+    """Step variance, diffusivity, exponent, drift and vorticity, each with its 95% interval."""
+
+    def scalar(name: str, unit: str = "") -> str:
+        return interval(row[name], row[f"{name}_low"], row[f"{name}_high"], unit)
+
+    def along(name: str, unit: str) -> str:
+        if not (axes := axes_of(name, dimensions)):
+            return scalar(name, unit)
+        value, low, high = (
+            np.array([row[f"{name}_{a}{end}"] for a in axes]) for end in ("", "_low", "_high")
+        )
+        if np.isnan(value).all():
+            return scalar(f"{name}_x")
+        return f"{vector(value)} ± {vector((high - low) / 2, 2)} {unit}"
+
+    lags = f", lags {number(row['lag_from'], 2)} to {number(row['lag_to'], 2)} s"
+    return [
+        Reading("step variance", scalar("step_variance", units.area)),
+        Reading("diffusivity" + lags * bool(row["lag_to"] > 0), scalar("diffusivity", f"{units.area}/s")),
+        Reading("MSD exponent", scalar("exponent")),
+        Reading("drift", along("drift", units.speed)),
+        Reading("vorticity", along("vorticity", "1/s")),
+    ]
+
+
+def axes_of(quantity: str, dimensions: int) -> str:
+    """The suffixes of a vector's columns. In 2D the curl is one number."""
+    is_vector = quantity == "drift" or (quantity == "vorticity" and dimensions == 3)
+    return "xyz"[:dimensions] if is_vector else ""

@@ -1,0 +1,227 @@
+"use strict";
+// The two views that move with every update. They are 2D canvases, which stay quick without a graphics card.
+
+const TRACK_COLOURS = ["#ff9147", "#ffc05c", "#ff7566", "#ffa9a0", "#e8d98a", "#f58fc0"];
+const [CARD, FOLLOWED, GENERATED, DETECTED] = ["#151a22", "#ffffff", "#4fb4ff", "#4cc596"];
+const CLICK_RADIUS = 30;
+const DRAG_PIXELS = 4;
+
+/** Paths on the screen from an array (count, steps, ...); `place(data, offset)` gives one point's [x, y]. */
+function placed({ shape: [count, steps], data }, place) {
+  const width = data.length / (count * steps);
+  return Array.from({ length: count }, (_, i) =>
+    Array.from({ length: steps }, (_, k) => place(data, (i * steps + k) * width)).filter(([x]) => x === x),
+  );
+}
+
+class CanvasView {
+  /** Each particle as { particle, trail }, for clicks. */
+  marks = [];
+
+  constructor(canvas, onPick) {
+    this.canvas = canvas;
+    this.context = canvas.getContext("2d", { alpha: false });
+    new ResizeObserver(([{ contentRect }]) => {
+      [this.width, this.height] = [contentRect.width, contentRect.height];
+      [canvas.width, canvas.height] = [this.width, this.height].map((side) => Math.round(side * devicePixelRatio));
+      this.context.scale(devicePixelRatio, devicePixelRatio);
+      this.draw();
+    }).observe(canvas);
+    // Particles move on during a click, so the one that counts is the one under the pointer as it went down.
+    let down, target;
+    canvas.addEventListener("pointerdown", (event) => ([down, target] = [event, this.nearest(event)]));
+    canvas.addEventListener("click", (event) => {
+      if (Math.hypot(event.x - down.x, event.y - down.y) < DRAG_PIXELS && target != null) onPick(target);
+    });
+  }
+
+  nearest({ offsetX, offsetY }) {
+    let [best, least] = [null, CLICK_RADIUS];
+    for (const { particle, trail } of this.marks) {
+      trail.forEach(([x, y], k) => {
+        // The hand lags behind the eye, so a trail counts too, but a particle itself counts for more.
+        const distance = Math.hypot(x - offsetX, y - offsetY) + (k < trail.length - 1 ? 8 : 0);
+        if (distance < least) [best, least] = [particle, distance];
+      });
+    }
+    return best;
+  }
+
+  clear() {
+    this.marks = [];
+    Object.assign(this.context, { globalAlpha: 1, fillStyle: CARD, font: "11px Arial, sans-serif" });
+    this.context.fillRect(0, 0, this.width, this.height);
+  }
+
+  lines(paths, colour, opacity = 1, width = 1) {
+    const context = Object.assign(this.context, { strokeStyle: colour, globalAlpha: opacity, lineWidth: width });
+    context.beginPath();
+    for (const path of paths) path.forEach(([x, y], k) => (k ? context.lineTo(x, y) : context.moveTo(x, y)));
+    context.stroke();
+  }
+
+  /** Circles given as [x, y, radius]. */
+  circles(circles, colour, filled, opacity = 1) {
+    const context = Object.assign(this.context, { strokeStyle: colour, fillStyle: colour, globalAlpha: opacity, lineWidth: 1 });
+    for (const [x, y, radius] of circles) {
+      context.beginPath();
+      context.arc(x, y, radius, 0, 2 * Math.PI);
+      filled ? context.fill() : context.stroke();
+    }
+  }
+
+  text([x, y], text, colour) {
+    Object.assign(this.context, { fillStyle: colour, globalAlpha: 1, textAlign: "center", textBaseline: "middle" });
+    this.context.fillText(text, x, y);
+  }
+
+  /** The marks' trails, fading with age, and with `heads` a dot on each. */
+  trails(opacity, heads) {
+    TRACK_COLOURS.forEach((colour, index) => {
+      const trails = this.marks.filter(({ particle }) => particle % TRACK_COLOURS.length === index).map((mark) => mark.trail);
+      for (const third of [0, 1, 2]) {
+        const part = (trail) => trail.slice((third * trail.length) / 3, ((third + 1) * trail.length) / 3 + 1);
+        this.lines(trails.map(part), colour, (opacity * (third + 1)) / 3);
+      }
+      if (heads) this.circles(trails.map((trail) => [...trail.at(-1), 2.2]), colour, true, opacity);
+    });
+  }
+
+  highlight(trail) {
+    this.lines([trail], FOLLOWED, 0.9, 1.6);
+    this.circles([[...trail.at(-1), 8], [...trail.at(-1), 8.8]], FOLLOWED, false);
+  }
+}
+
+// Grey levels as opaque RGBA words: brightened, so that the glow shows, and red where the camera saturates.
+const SHADES = Uint32Array.from({ length: 256 }, (_, level) =>
+  level === 255 ? 0xff3030ff : 0xff000000 + 0x010101 * Math.round(255 * (level / 255) ** 0.75),
+);
+
+class CameraView extends CanvasView {
+  layers = { spots: true, trails: true, pairs: true };
+  bitmap = new OffscreenCanvas(1, 1);
+
+  show(camera, source) {
+    Object.assign(this, { camera, source });
+    if (camera.pixels) {
+      const { shape: [height, width], data } = camera.pixels;
+      if (this.image?.width !== width || this.image.height !== height) {
+        this.image = new ImageData(width, height);
+        Object.assign(this.bitmap, { width, height });
+      }
+      const words = new Uint32Array(this.image.data.buffer);
+      for (let i = 0; i < data.length; i++) words[i] = SHADES[data[i]];
+      this.bitmap.getContext("2d", { alpha: false }).putImageData(this.image, 0, 0);
+    }
+    this.draw();
+  }
+
+  draw() {
+    this.clear();
+    if (!this.camera || !this.source) return;
+    const { pixels, binning, spots, trails, particles, views } = this.camera;
+    const zoom = Math.min(this.width / this.source.width, this.height / this.source.height);
+    const [left, top] = [(this.width - zoom * this.source.width) / 2, (this.height - zoom * this.source.height) / 2];
+    const place = (data, at) => [left + (data[at] + 0.5) * zoom, top + (data[at + 1] + 0.5) * zoom];
+    this.context.fillStyle = "#000";
+    if (pixels) this.context.drawImage(this.bitmap, left, top, ...[1, 0].map((k) => pixels.shape[k] * binning * zoom));
+    else this.context.fillRect(left, top, zoom * this.source.width, zoom * this.source.height);
+    if (this.layers.spots) {
+      const circle = (_, i) => [...place(spots.data, 4 * i), Math.max(4, spots.data[4 * i + 3] * zoom * 1.2)];
+      this.circles(Array.from({ length: spots.shape[0] }, circle), DETECTED, false, 0.75);
+    }
+    if (!trails) return;
+    const inViews = Array.from({ length: trails.shape[2] }, (_, view) => placed(trails, (data, at) => place(data, at + 2 * view)));
+    this.marks = inViews.flatMap((paths) => paths.map((trail, i) => ({ particle: particles[i], trail })));
+    const pair = (i) => inViews.map((paths) => paths[i].at(-1));
+    if (this.layers.pairs) {
+      const paired = particles.map((_, i) => i).filter((i) => views[i] === 2);
+      this.lines(paired.map(pair), GENERATED, Math.min(0.35, 0.06 + 5 / paired.length));
+    }
+    if (this.layers.trails) this.trails(0.9, false);
+    if (particles.includes(this.followed)) {
+      this.lines([pair(particles.indexOf(this.followed))], FOLLOWED, 0.7);
+      this.marks.filter(({ particle }) => particle === this.followed).forEach(({ trail }) => this.highlight(trail));
+    }
+  }
+}
+
+/** What `Viewpoint` is for 3D, for tracks in the image's plane, where y runs downward. */
+const PLANE = {
+  projection([low, high]) {
+    const radius = 0.62 * Math.max(high[0] - low[0], high[1] - low[1]);
+    return (x, y) => [(x - (low[0] + high[0]) / 2) / radius, ((low[1] + high[1]) / 2 - y) / radius];
+  },
+  scaffold([low, high], labels) {
+    const [project, longest] = [this.projection([low, high]), Math.max(high[0] - low[0], high[1] - low[1])];
+    const [xs, ys] = [0, 1].map((k) => roundTicks(low[k], high[k], longest / 7));
+    const [below, beside] = [high[1] + 0.035 * longest, low[0] - 0.05 * longest];
+    return {
+      lines: [
+        ...[low[0], ...xs, high[0]].map((x) => [project(x, low[1]), project(x, high[1])]),
+        ...[low[1], ...ys, high[1]].map((y) => [project(low[0], y), project(high[0], y)]),
+      ],
+      texts: [
+        ...xs.map((x) => [project(x, below), x]),
+        ...ys.map((y) => [project(beside, y), y]),
+        [project((low[0] + high[0]) / 2, below + 0.05 * longest), labels[0]],
+        [project(beside, low[1] - 0.04 * longest), labels[1]],
+      ],
+    };
+  },
+};
+
+class SpaceView extends CanvasView {
+  static REMEMBERED_EXTENTS = 250;
+  viewpoint = new Viewpoint();
+
+  constructor(canvas, onPick) {
+    super(canvas, onPick);
+    this.viewpoint.turnBy(canvas, () => this.draw());
+  }
+
+  show(space) {
+    if (space.segment !== this.space?.segment) Object.assign(this, { extents: [], box: null, generated: null });
+    this.space = space;
+    if (space.particles.length) this.fitBox(space.trails);
+    this.draw();
+  }
+
+  /** The box changes only when the recent tracks outgrow it or fill little of it, so that the view stands still. */
+  fitBox({ shape: [, , dimensions], data }) {
+    const extent = [Array(dimensions).fill(Infinity), Array(dimensions).fill(-Infinity)];
+    data.forEach((value, i) => {
+      if (value < extent[0][i % dimensions]) extent[0][i % dimensions] = value;
+      if (value > extent[1][i % dimensions]) extent[1][i % dimensions] = value;
+    });
+    this.extents = [...this.extents.slice(-SpaceView.REMEMBERED_EXTENTS), extent];
+    const [low, high] = [Math.min, Math.max].map((pick, end) =>
+      extent[end].map((_, k) => pick(...this.extents.map((each) => each[end][k]))),
+    );
+    const margin = 0.03 * Math.max(...high.map((value, k) => value - low[k])) || 1;
+    const slacks = this.box?.flatMap((ends, end) => ends.map((value, k) => (end ? value - high[k] : low[k] - value)));
+    if (slacks?.every((slack) => slack >= 0 && slack < 6 * margin)) return;
+    this.box = [low.map((value) => value - margin), high.map((value) => value + margin)];
+  }
+
+  draw() {
+    this.clear();
+    if (!this.box) return;
+    const { trails, particles, unit, followed } = this.space;
+    const viewpoint = this.box[0].length === 3 ? this.viewpoint : PLANE;
+    const [project, radius] = [viewpoint.projection(this.box), Math.min(this.width, this.height) / 2];
+    const onScreen = ([right, up]) => [this.width / 2 + right * radius, this.height / 2 - up * radius];
+    const place = (data, at) => onScreen(project(data[at], data[at + 1], data[at + 2]));
+    const { lines, texts } = viewpoint.scaffold(this.box, [..."xyz"].map((axis) => `${axis} (${unit})`));
+    this.lines(lines.map((line) => line.map(onScreen)), "#2a323f");
+    texts.forEach(([point, text]) => this.text(onScreen(point), text, "#929dad"));
+    if (this.generated) this.lines(placed(this.generated, place), GENERATED, 0.55);
+    this.marks = placed(trails, place).map((trail, i) => ({ particle: particles[i], trail }));
+    const isFollowing = followed?.particles[0] === this.followed;
+    this.trails(isFollowing ? 0.6 : 1, true);
+    if (!isFollowing) return;
+    if (this.futures) this.lines(placed(this.futures, place), GENERATED, 0.8);
+    this.highlight(placed(followed.trails, place)[0]);
+  }
+}
