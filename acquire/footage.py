@@ -47,6 +47,12 @@ class Timeline:
         self._number = -1
         self._elapsed = -1.0
 
+    def resume(self, missed: int) -> None:
+        """Leave out this many frames, after which positions have a new origin."""
+        self._origin = None
+        self._number += missed
+        self._elapsed += missed
+
     def place(self, position: float | None) -> tuple[int, float]:
         """The next frame's number, and the frame intervals that have elapsed since frame 0."""
         step = 1.0

@@ -10,8 +10,16 @@ import numpy as np
 
 from ..proto.errors import EmberlineError
 from ..proto.frames import Frame, SourceInfo
+from ..proto.records import FILE_NAME
 from .footage import Footage, Timeline, TornError
+from .images import IMAGE_CODECS, read_folder
+from .phantom import read_cine
+from .photron import read_photron
+from .recorded import RecordedSource
+from .recording_format import parts
 from .source import Source
+from .stacks import TIFF_SUFFIXES, read_stack
+from .video import read_video
 
 logger = logging.getLogger(__name__)
 
@@ -29,12 +37,25 @@ def open_replay(path: str | Path, fps: float | None = None) -> Source:
         raise EmberlineError(f"--fps must be a positive number, not {fps}.")
     if not path.exists():
         raise EmberlineError(f"There is no recording at {path}. Check the path.")
+    for folder in (path / "source", path):
+        if parts(folder):
+            return RecordedSource(folder, fps)
+    if any(path.glob(f"*/{FILE_NAME}")):
+        raise EmberlineError(f"{path} is a run whose frames were not recorded. Replay the original footage.")
     return Replay(path, _read(path), fps)
 
 
 def _read(path: Path) -> Footage:
-    from .video import read_video
-
+    if path.is_dir():
+        return read_folder(path)
+    if path.suffix.lower() in (".mraw", ".cih", ".cihx"):
+        return read_photron(path)
+    if path.suffix.lower() == ".cine":
+        return read_cine(path)
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        return read_stack(path)
+    if path.suffix.lower() in IMAGE_CODECS:
+        raise EmberlineError(f"{path} is a single picture. Give the folder that holds the numbered pictures.")
     return read_video(path)
 
 
@@ -86,7 +107,9 @@ class Replay:
                 if shot.pixels.shape != model.shape or shot.pixels.dtype != model.dtype:
                     raise TornError("the next frame has another size or depth")
                 number, elapsed = timeline.place(shot.position)
-                yield Frame(number=number, t=elapsed / self.info.fps, pixels=np.ascontiguousarray(shot.pixels))
+                yield Frame(
+                    number=number, t=elapsed / self.info.fps, pixels=np.ascontiguousarray(shot.pixels)
+                )
         except TornError as error:
             seconds = elapsed / self.info.fps
             logger.warning(f"{self._path} ended early, after frame {number} ({seconds:.4g} s): {error}.")

@@ -1,6 +1,7 @@
-"""Video files, Phantom's .cine among them, through FFmpeg."""
+"""Video files, through FFmpeg."""
 
 import logging
+import os
 from collections.abc import Generator, Iterator
 from itertools import islice
 from pathlib import Path
@@ -20,6 +21,11 @@ logger = logging.getLogger(__name__)
 _FORMATS = "avi,mov,matroska,nut,cine,mpegts,mpeg,asf,mxf,flv,ogg,ser,yuv4mpegpipe,h264,hevc,mjpeg,jpeg_pipe"
 _PACKETS_FOR_RATE = 240
 _MOST_REORDERED = 16
+_GENERAL_ADVICE = "Give a video, a TIFF stack, a .cine or .mraw file, a folder of images, or a recorded run."
+_NO_INDEX = (
+    "It may lack the index that is written last: copy it again, or repair it with a tool such as untrunc."
+)
+_ADVICE = {".mp4": _NO_INDEX, ".mov": _NO_INDEX, ".cine": "Save it again as Cine Raw, unpacked."}
 
 
 def open_container(path: Path) -> InputContainer:
@@ -29,15 +35,10 @@ def open_container(path: Path) -> InputContainer:
             f"file:{path}", container_options={"format_whitelist": _FORMATS}, metadata_errors="replace"
         )
     except av.FFmpegError as error:
-        if path.suffix.lower() in (".mp4", ".mov"):
-            raise EmberlineError(
-                f"{path} cannot be opened. An MP4 or MOV file is unreadable without the index that is written "
-                "last: copy it from the camera again, or repair it with a tool such as untrunc."
-            ) from error
-        raise EmberlineError(
-            f"{path} is not a recording that Emberline can read. Give a video, a TIFF stack, a .cine or .mraw "
-            "file, a folder of images, or a recorded run."
-        ) from error
+        if not os.access(path, os.R_OK):
+            raise EmberlineError(f"You may not read {path}. Check its permissions.") from error
+        advice = _ADVICE.get(path.suffix.lower(), _GENERAL_ADVICE)
+        raise EmberlineError(f"{path} is not a recording that Emberline can read. {advice}") from error
     try:
         if not container.streams.video or container.streams.video[0].codec_context is None:
             raise EmberlineError(f"{path} holds no video that FFmpeg can decode. Export it as AVI or MP4.")
@@ -119,10 +120,7 @@ def decoded(container: InputContainer) -> Iterator[av.VideoFrame | None]:
 
 def _shots(path: Path, frames_per_tick: float) -> Generator[Shot]:
     with open_container(path) as container:
-        stream = container.streams.video[0]
-        stream.thread_type = "AUTO"
-        # FFmpeg stretches a Phantom's 10 to 14 bits over 16.
-        spare_bits = -stream.codec_context.bits_per_coded_sample % 8 if container.format.name == "cine" else 0
+        container.streams.video[0].thread_type = "AUTO"
         turns, damaged = None, 0
         try:
             for frame in decoded(container):
@@ -132,8 +130,6 @@ def _shots(path: Path, frames_per_tick: float) -> Generator[Shot]:
                 if turns is None:
                     turns = round(frame.rotation / 90)
                 pixels, bits = grey.from_decoded(frame)
-                if spare_bits:
-                    pixels, bits = pixels >> spare_bits, bits - spare_bits
                 stamp = _stamp(container, frame)
                 position = None if stamp is None else stamp * frames_per_tick
                 yield Shot(position, np.rot90(pixels, turns) if turns else pixels, bits)

@@ -61,7 +61,7 @@ def fit_rate(
     if not slope > 0:
         return None, t
     # The shortest number that fits as well: 210 rather than 209.99997.
-    slack = min(worst / (slope * np.ptp(frame)), 1e-3) + 1e-12
+    slack = min(2 * worst / (slope * np.ptp(frame)), 1e-3) + 1e-12
     rate = next(
         r for digits in range(1, 18) if abs((r := float(f"{1 / slope:.{digits}g}")) * slope - 1) <= slack
     )
