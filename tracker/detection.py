@@ -16,7 +16,7 @@ TILE = 32
 MARGIN = 3
 THRESHOLD = 6.0
 """In standard deviations of the filtered noise."""
-LEAST_CONTRAST = 2.5
+LEAST_CONTRAST = 4.0
 """In grey levels: compression can leave an empty picture with no noise at all."""
 FAINTEST = 0.12
 """Of the typical peak. Fainter things are ringing, or a mirror's second reflection."""
@@ -127,10 +127,9 @@ def _stands_alone(image: np.ndarray, y: int, x: int, response: float) -> bool:
 
 
 @kernel
-def find_peaks(image: np.ndarray, noise: np.ndarray, scene: Record, peaks: np.ndarray) -> int:
+def find_peaks(image: np.ndarray, noise: np.ndarray, floor: float, peaks: np.ndarray) -> int:
     """Fill `peaks` with (column, row, response, threshold), as far as it has room, and count them all."""
     count, columns = 0, image.shape[1] - 2 * MARGIN
-    floor = max(LEAST_CONTRAST, 0.6 * FAINTEST * scene.typical_peak)
     limits, excess = np.empty(columns, np.float32), np.empty(columns, np.float32)
     for y in range(MARGIN, image.shape[0] - MARGIN):
         if (y - MARGIN) % TILE == 0:
@@ -199,7 +198,7 @@ def plant(
         spot.x, spot.y = x, y
         spot.sxx = spot.syy = 1.3 * stride**2
         spot.peak = spot.usual_peak = 1.3 * response
-        spot.faintest, spot.noise, spot.agitation = 0.6 * peaks[k, 3], 1.0, 1.0
+        spot.faintest, spot.noise, spot.agitation = 0.9 * peaks[k, 3], 1.0, 1.0
         scene.count = max(scene.count, slot + 1)
         planted += 1
     scene.planted += planted
@@ -226,7 +225,7 @@ def weed(spots: np.ndarray, scene: Record, patch: Record, residual: np.ndarray, 
             failed = spot.light < 0.5 * spot.usual_peak
         else:
             spot.usual_peak, spot.noise = spot.peak, spot.misfit + 1 / 12
-            faint = spot.light < max(1.5 * spot.faintest, FAINTEST * scene.typical_peak)
+            faint = spot.light < max(1.3 * spot.faintest, FAINTEST * scene.typical_peak)
             shapeless = width(spot) < 1.05 * NARROWEST or math.sqrt(max(spot.sxx, spot.syy)) > 0.95 * WIDEST
             failed = faint or shapeless or not is_visible(spot, grey)
         if failed:

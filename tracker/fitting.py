@@ -20,10 +20,16 @@ REACH = 3.0
 IGNORED = 0
 """The grey level that marks a masked or hot pixel."""
 CROWDED = 0.02
+SHAPE_RATE = 0.35
 
 _MOST = (2 * math.ceil(REACH * WIDEST) + 3) ** 2
+# Each name is the product that is summed over a window of n pixels: of the residual r, the profile g, the
+# offset d = (x, y) from the spot's centre, and q = dᵀ S⁻¹ d.
+SUMS = record("n g gg gq ggqq r rg rrg rx ry rgx rgy rgxx rgxy rgyy ggxx ggxy ggyy")
 # A spot's window, laid out flat so that the sums over it vectorise.
-PATCH = record(integers="size", **dict.fromkeys(("x", "y", "value", "grey", "profile"), ("f4", _MOST)))
+PATCH = record(
+    integers="size", sums=SUMS, **dict.fromkeys(("x", "y", "value", "grey", "profile"), ("f4", _MOST))
+)
 
 single = np.float32
 
@@ -32,16 +38,17 @@ single = np.float32
 def _evaluate(spot: Record, patch: Record, peak: float) -> None:
     """Set the patch's profile to the spot's, and add `peak` times that to its values.
 
-    The profile is (1 − q/32)¹⁶ with q = dᵀ S⁻¹ d, which is close to exp(−q/2) and needs no exponential.
+    The profile is (1 − q/64)³² with q = dᵀ S⁻¹ d, which is close to exp(−q/2) and needs no exponential.
     """
-    scale = 1 / (32 * (spot.sxx * spot.syy - spot.sxy**2))
+    scale = 1 / (64 * (spot.sxx * spot.syy - spot.sxy**2))
     a, b, c = single(spot.syy * scale), single(-2 * spot.sxy * scale), single(spot.sxx * scale)
     x, y, height = single(spot.x), single(spot.y), single(peak)
     xs, ys, values, profile = patch.x, patch.y, patch.value, patch.profile
     for k in range(patch.size):
         dx, dy = xs[k] - x, ys[k] - y
         # The floor keeps the powers clear of subnormal numbers, which are slow.
-        g = max(single(1) - (dx * (a * dx + b * dy) + c * dy * dy), single(0.25))
+        g = max(single(1) - (dx * (a * dx + b * dy) + c * dy * dy), single(0.5))
+        g *= g
         g *= g
         g *= g
         g *= g
@@ -102,53 +109,48 @@ def _reshape(spot: Record, dxx: float, dxy: float, dyy: float) -> None:
 
 
 @inner
-def _improve(spot: Record, patch: Record, scene: Record, level: float) -> tuple[float, float]:
-    """One Gauss–Newton step. Returns the background level, and the step's length in spot widths.
-
-    A symmetric spot's odd parameters (position, slope) are independent of its even ones (peak, level, shape),
-    so each group is solved alone. Position and peak are drawn towards their predictions.
-    """
+def _accumulate(spot: Record, patch: Record, level: float, clipped: float) -> None:
+    """The sums over the window from which every step is computed. See SUMS for their names."""
     x, y, peak, base = single(spot.x), single(spot.y), single(spot.peak), single(level)
-    slope_x, slope_y = single(spot.slope_x), single(spot.slope_y)
-    clipped = single(scene.ceiling - 0.03 * min(scene.ceiling - level, spot.peak))
-    zero = single(0)
-    n = g1 = gg = r1 = rg = rrg = rx = ry = rgx = rgy = rgxx = rgxy = rgyy = ggxx = ggxy = ggyy = zero
+    slope_x, slope_y, top = single(spot.slope_x), single(spot.slope_y), single(clipped)
+    scale = 1 / (spot.sxx * spot.syy - spot.sxy**2)
+    a, b, c = single(spot.syy * scale), single(-spot.sxy * scale), single(spot.sxx * scale)
+    zero = n = g1 = gg = gq = ggqq = r1 = rg = rrg = rx = ry = rgx = rgy = single(0)
+    rgxx = rgxy = rgyy = ggxx = ggxy = ggyy = zero
     xs, ys, values, greys, profile = patch.x, patch.y, patch.value, patch.grey, patch.profile
     for k in range(patch.size):
         dx, dy = xs[k] - x, ys[k] - y
         r = values[k] - (base + slope_x * dx + slope_y * dy + peak * profile[k])
         # A saturated pixel says only that the light was at least this bright.
-        used = single(0) if (greys[k] == IGNORED) | ((greys[k] >= clipped) & (r < zero)) else single(1)
+        used = zero if (greys[k] == IGNORED) | ((greys[k] >= top) & (r < zero)) else single(1)
         r, g = r * used, profile[k] * used
         gx, gy = g * dx, g * dy
-        n, g1, gg, r1, rg, rrg = n + used, g1 + g, gg + g * g, r1 + r, rg + r * g, rrg + r * r * g
+        swell = gx * (a * dx + b * dy) + gy * (b * dx + c * dy)
+        n, g1, gg, gq, ggqq = n + used, g1 + g, gg + g * g, gq + swell, ggqq + swell * swell
+        r1, rg, rrg = r1 + r, rg + r * g, rrg + r * r * g
         rx, ry, rgx, rgy = rx + r * dx, ry + r * dy, rgx + r * gx, rgy + r * gy
         rgxx, rgxy, rgyy = rgxx + r * gx * dx, rgxy + r * gx * dy, rgyy + r * gy * dy
         ggxx, ggxy, ggyy = ggxx + gx * gx, ggxy + gx * gy, ggyy + gy * gy
-    if n < 12 or gg < 1e-4 or gg * n < 1.05 * g1 * g1:
-        spot.light = spot.information = 0.0
-        return level, 0.0
+    sums = patch.sums
+    sums.n, sums.g, sums.gg, sums.gq, sums.ggqq = n, g1, gg, gq, ggqq
+    sums.r, sums.rg, sums.rrg, sums.rx, sums.ry, sums.rgx, sums.rgy = r1, rg, rrg, rx, ry, rgx, rgy
+    sums.rgxx, sums.rgxy, sums.rgyy, sums.ggxx, sums.ggxy, sums.ggyy = rgxx, rgxy, rgyy, ggxx, ggxy, ggyy
 
-    noise, contrast = spot.noise * scene.noise.fit, gg - g1 * g1 / n
-    gain = (rg - r1 * g1 / n) / contrast
-    lift = (r1 - gain * g1) / n
-    spot.light = spot.peak + gain
-    pull = noise * (1 + 8 * spot.crowding) / (scene.twinkle * spot.usual_peak**2) if spot.hits > 1 else 0.0
-    new_peak = max(
-        (contrast * spot.light + pull * spot.usual_peak) / (contrast + pull), 0.05 * spot.usual_peak
-    )
 
-    # ∂model/∂position = peak · g · S⁻¹ d
-    determinant = spot.sxx * spot.syy - spot.sxy**2
-    height = max(new_peak, 0.7 * spot.peak) / determinant
+@inner
+def _move(spot: Record, sums: Record, noise: float) -> float:
+    """Step the position, drawn towards its prediction. Returns the step's length in spot widths.
+
+    ∂model/∂position = peak · g · S⁻¹ d.
+    """
+    height = max(spot.light, 0.7 * spot.peak) / (spot.sxx * spot.syy - spot.sxy**2)
     a, b, c = height * spot.syy, -height * spot.sxy, height * spot.sxx
-    hxx = a * a * ggxx + 2 * a * b * ggxy + b * b * ggyy
-    hxy = a * b * ggxx + (a * c + b * b) * ggxy + b * c * ggyy
-    hyy = b * b * ggxx + 2 * b * c * ggxy + c * c * ggyy
-    push_x, push_y = a * rgx + b * rgy, b * rgx + c * rgy
+    hxx = a * a * sums.ggxx + 2 * a * b * sums.ggxy + b * b * sums.ggyy
+    hxy = a * b * sums.ggxx + (a * c + b * b) * sums.ggxy + b * c * sums.ggyy
+    hyy = b * b * sums.ggxx + 2 * b * c * sums.ggxy + c * c * sums.ggyy
+    push_x, push_y = a * sums.rgx + b * sums.rgy, b * sums.rgx + c * sums.rgy
     spot.information = 2 * (hxx * hyy - hxy**2) / (hxx + hyy)
-    explained = gain * rg + lift * r1 + (push_x**2 + push_y**2) / (hxx + hyy) * 2
-    spot.misfit = max(rrg - 0.5 * explained, 0.2 * rrg) / g1
+    spot.misfit = max(sums.rrg - (push_x**2 + push_y**2) / (hxx + hyy), 0.2 * sums.rrg) / sums.g
     if spot.hits:
         pxx = spot.xu**2 * spot.u.xx + spot.xe**2 * spot.e.xx
         pxy = spot.xu * spot.yu * spot.u.xx + spot.xe * spot.ye * spot.e.xx
@@ -159,45 +161,73 @@ def _improve(spot: Record, patch: Record, scene: Record, level: float) -> tuple[
         push_x -= weight * (pyy * away_x - pxy * away_y)
         push_y -= weight * (pxx * away_y - pxy * away_x)
     inverse = 1 / (hxx * hyy - hxy**2 + 1e-30)
-    move_x, move_y = (hyy * push_x - hxy * push_y) * inverse, (hxx * push_y - hxy * push_x) * inverse
-    moved = math.sqrt(move_x**2 + move_y**2) / width(spot)
-    spot.x += move_x / max(moved, 1.0)
-    spot.y += move_y / max(moved, 1.0)
+    dx, dy = (hyy * push_x - hxy * push_y) * inverse, (hxx * push_y - hxy * push_x) * inverse
+    moved = math.sqrt(dx**2 + dy**2) / width(spot)
+    spot.x += dx / max(moved, 1.0)
+    spot.y += dy / max(moved, 1.0)
+    return moved
 
-    if moved < 0.3:
-        # Shape and slope change slowly, and are best learnt while the spot is alone.
-        trust = max(1 / (1 + spot.hits), 0.25) / (1 + 30 * spot.crowding * min(spot.hits, 1))
-        spot.slope_x += trust * 12 * rx / (n * (spot.right - spot.left) ** 2)
-        spot.slope_y += trust * 12 * ry / (n * (spot.bottom - spot.top) ** 2)
-        # δS = 4 Σ r g d dᵀ / (peak Σ g²), once the change of peak and level is taken out of r.
-        spread = (ggxx + ggyy) / (gg * (spot.sxx + spot.syy) / 2)
-        rate = 4 * trust / (max(spot.light, 0.5 * spot.usual_peak) * gg * max(spread, 1.0) ** 2)
-        shared, before = lift * g1 * spread, spot.sxx + spot.syy
-        _reshape(
-            spot,
-            rate * (rgxx - gain * ggxx - shared * spot.sxx),
-            rate * (rgxy - gain * ggxy - shared * spot.sxy),
-            rate * (rgyy - gain * ggyy - shared * spot.syy),
-        )
-        new_peak *= (before / (spot.sxx + spot.syy)) ** (0.5 * min(spread, 4.0))
-    level += (r1 - (new_peak - spot.peak) * g1) / n
-    spot.peak = new_peak
-    return level, moved
+
+@inner
+def _improve(spot: Record, sums: Record, scene: Record) -> tuple[float, float]:
+    """One Gauss–Newton step. Returns the change of the background level, and how far the spot moved.
+
+    A symmetric spot's odd parameters (position, slope) are independent of its even ones (peak, level, shape),
+    so each group is solved alone. With S → S (1 + s), ∂model/∂s = peak · g · q / 2.
+    """
+    noise, contrast = spot.noise * scene.noise.fit, sums.gg - sums.g**2 / sums.n
+    excess = sums.rg - sums.r * sums.g / sums.n
+    spot.light = spot.peak + excess / contrast
+    moved = _move(spot, sums, noise)
+
+    # Shape and slope change slowly, and are best learnt while the spot is still and alone.
+    trust = (
+        max(1 / (1 + spot.hits), SHAPE_RATE) / (1 + 10 * spot.crowding * min(spot.hits, 1)) * (moved < 0.4)
+    )
+    spot.slope_x += trust * 12 * sums.rx / (sums.n * (spot.right - spot.left) ** 2)
+    spot.slope_y += trust * 12 * sums.ry / (sums.n * (spot.bottom - spot.top) ** 2)
+    determinant, height = spot.sxx * spot.syy - spot.sxy**2, max(spot.light, spot.peak)
+    ggq = (spot.syy * sums.ggxx - 2 * spot.sxy * sums.ggxy + spot.sxx * sums.ggyy) / determinant
+    rgq = (spot.syy * sums.rgxx - 2 * spot.sxy * sums.rgxy + spot.sxx * sums.rgyy) / determinant
+    coupling = ggq - sums.g * sums.gq / sums.n
+    stiffness = max(sums.ggqq - sums.gq**2 / sums.n - coupling**2 / contrast, 0.05 * sums.ggqq)
+    swell = trust * (rgq - sums.r * sums.gq / sums.n - coupling * excess / contrast) / stiffness
+    swell = min(max(swell, -0.15 * height), 0.4 * height)
+    growth, stretch = 2 * swell / height, trust * 8 / (height * sums.ggqq)
+    _reshape(
+        spot,
+        growth * spot.sxx + stretch * (sums.rgxx - 0.5 * rgq * spot.sxx),
+        growth * spot.sxy + stretch * (sums.rgxy - 0.5 * rgq * spot.sxy),
+        growth * spot.syy + stretch * (sums.rgyy - 0.5 * rgq * spot.syy),
+    )
+
+    pull = noise * (1 + 8 * spot.crowding) / (scene.twinkle * spot.usual_peak**2) if spot.hits > 1 else 0.0
+    gain = (excess - coupling * swell + pull * (spot.usual_peak - spot.peak)) / (contrast + pull)
+    gain = min(max(gain, -0.6 * spot.peak), spot.peak)
+    spot.peak += gain
+    return (sums.r - gain * sums.g - swell * sums.gq) / sums.n, moved
 
 
 @inner
 def _refit(spot: Record, patch: Record, scene: Record) -> None:
     """Fit a spot to its patch, which holds the residual with the spot subtracted, and leave it so."""
-    total = single(0)
-    values = patch.value
+    clipped = single(scene.ceiling - min(0.03 * spot.peak, 0.02 * scene.ceiling))
+    total = count = single(0)
+    values, greys, sums = patch.value, patch.grey, patch.sums
     for k in range(patch.size):
-        total += values[k]
-    level = np.float64(total) / max(patch.size, 1)
+        used = single(greys[k] < clipped)
+        total, count = total + used * values[k], count + used
+    level = np.float64(total / max(count, single(1)))
     _evaluate(spot, patch, spot.peak)
     for _ in range(5):
-        level, moved = _improve(spot, patch, scene, level)
+        _accumulate(spot, patch, level, np.float64(clipped))
+        if sums.n < 12 or sums.gg < 1e-4 or sums.gg * sums.n < 1.05 * sums.g**2:
+            spot.light = spot.information = 0.0
+            break
+        rise, moved = _improve(spot, sums, scene)
         if moved < 0.2 or spot.crowding > CROWDED:
             break
+        level += rise
         _evaluate(spot, patch, 0.0)
     _evaluate(spot, patch, -spot.peak)
 

@@ -56,7 +56,7 @@ def _standing(spot: Record) -> float:
 
 
 @inner
-def _disturb(spot: Record, other: Record, j: int, overlap: float, closeness: float, scene: Record) -> None:
+def _disturb(spot: Record, other: Record, overlap: float, closeness: float, scene: Record) -> None:
     ratio = min(other.peak / spot.peak, 5.0)
     spot.crowding += overlap * min(ratio, 1.0)
     # The neighbour's position is known from its prediction, and from the pixels that it does not share.
@@ -67,8 +67,9 @@ def _disturb(spot: Record, other: Record, j: int, overlap: float, closeness: flo
     if _standing(other) >= _standing(spot):
         spot.borrowed += overlap * max(other.usual_peak - other.peak, 0.0) * (other.hits >= CONFIRMED)
         spot.leeway += overlap * other.usual_peak * math.sqrt(scene.twinkle)
-        if closeness > spot.closeness:
-            spot.closeness, spot.rival = closeness, j
+        # A sharp spot on a broad, faint one is plainly a thing of its own.
+        if ratio > 0.8 or other.sxx + other.syy < 2 * (spot.sxx + spot.syy):
+            spot.closeness = max(spot.closeness, closeness)
 
 
 @kernel
@@ -79,7 +80,7 @@ def survey(spots: np.ndarray, scene: Record, grid: np.ndarray, found: np.ndarray
     crosstalk  the variance that their uncertain positions add to its position
     borrowed   the light that neighbours of higher standing lack, which it may have taken from them
     leeway     how much of that their twinkling explains
-    rival      the nearest of those neighbours, with closeness exp(−d² / 2(σ₁² + σ₂²))
+    closeness  to the nearest of those neighbours, as exp(−d² / 2(σ₁² + σ₂²))
     """
     index(spots, scene, grid)
     for i in range(scene.count):
@@ -100,8 +101,8 @@ def survey(spots: np.ndarray, scene: Record, grid: np.ndarray, found: np.ndarray
                     -((spot.x - other.x) ** 2 + (spot.y - other.y) ** 2) / (size + other_size)
                 )
                 overlap = closeness * 2 * math.sqrt(size * other_size) / (size + other_size)
-                _disturb(spot, other, j, overlap, closeness, scene)
-                _disturb(other, spot, i, overlap, closeness, scene)
+                _disturb(spot, other, overlap, closeness, scene)
+                _disturb(other, spot, overlap, closeness, scene)
     for i in range(scene.count):
         if spots[i].crowding > 0.3 * CROWDED:
             spots[i].due += sweeps

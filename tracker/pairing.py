@@ -153,6 +153,37 @@ def _exchange_pasts(j: int, m: int, when: int, spots: np.ndarray, history: np.nd
 
 
 @inner
+def _strangeness(new: Record, old: Record) -> float:
+    """The χ² of the difference in position and velocity of two axes."""
+    dx, dv = new.x - old.x, new.v - old.v
+    xx, xv, vv = new.xx + old.xx + 0.1, new.xv + old.xv, new.vv + old.vv + 0.01
+    return (vv * dx**2 - 2 * xv * dx * dv + xx * dv**2) / (xx * vv - xv**2)
+
+
+@inner
+def _lost_particle(i: int, j: int, spots: np.ndarray, scene: Record) -> int:
+    """The direct spot of the one lost particle that this new pair continues, or -1."""
+    direct, mirrored = spots[i], spots[j]
+    best, least, second = -1, 30.0, np.inf
+    for m in range(scene.count):
+        old = spots[m]
+        if old.status != ALIVE or old.mate < 0 or old.side or not old.apart or m == i or old.mate == j:
+            continue
+        mate = spots[old.mate]
+        if min(old.last, mate.last) > max(direct.born, mirrored.born) + CONFIRMED or old.agreed < EVIDENCE:
+            continue
+        cost = (
+            _strangeness(direct.u, old.u) + _strangeness(mirrored.u, mate.u) + _strangeness(direct.e, old.e)
+        )
+        cost += min(math.log(direct.usual_peak / old.usual_peak) ** 2 / (0.01 + 2 * scene.twinkle), 12.0)
+        if cost < least:
+            best, least, second = m, cost, least if best >= 0 else second
+        else:
+            second = min(second, cost)
+    return best if second > least + 4 else -1
+
+
+@inner
 def _unite(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
     """Make j the reflection of i, as the continuation of an earlier particle if one fits."""
     direct, mirrored = spots[i], spots[j]
@@ -164,6 +195,11 @@ def _unite(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record
                 (j, direct.mate, when_j) if distance_j <= distance_i else (i, mirrored.mate, when_i)
             )
             _exchange_pasts(new, old, when, spots, history, scene)
+    lost = _lost_particle(i, j, spots, scene) if direct.mate != j else -1
+    if lost >= 0:
+        when = max(direct.born, mirrored.born)
+        _exchange_pasts(j, spots[lost].mate, when, spots, history, scene)
+        _exchange_pasts(i, lost, when, spots, history, scene)
     total, count, clashes, since = 0.0, 0, 0, scene.step
     for step in range(scene.step, scene.step - MEMORY, -1):
         if was_seen(direct, history[i], step) and was_seen(mirrored, history[j], step):

@@ -22,7 +22,7 @@ POINT = record(
 
 CONTEXT = 5
 """Sightings on each side of a block that take part in smoothing it."""
-VAGUEST = 1.5
+VAGUEST = 2.0
 """A point that was not seen in every view is stored only if it is known this well, in pixels."""
 TRUSTED = 12
 """Agreements after which a pair's past stands, whatever becomes of it."""

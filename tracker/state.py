@@ -64,7 +64,7 @@ SPOT = record(
     """,
     integers="""
         status drawn due  left right top bottom
-        born last hits misses merged  rival next
+        born last hits misses merged  next
         particle mate side since agreed clashes apart
     """,
     u=AXIS,
@@ -77,11 +77,11 @@ noise, misfit: the usual and the present variance of its residuals, in grey leve
 light, information: the peak that this frame alone gives, and the curvature of the fit for position.
 seen: the pixel that this frame alone gives, or the expected one if it was missed.
 expected, xu .. ye: its predicted pixel, and there the derivatives of (x, y) by the chart's (u, e).
-crowding .. closeness, rival, next: what its neighbours do to it; see `neighbours.survey`.
+crowding .. closeness, next: what its neighbours do to it; see `neighbours.survey`.
 agitation, surprise: how much more than the others it is shaken, and its latest innovation.
 home, roamed: where it was first seen, and the furthest it has been from there. offset: its e less its mate's.
 drawn, left .. bottom, due: whether and where it is subtracted from the picture, and fits still to be made.
-born, last: the steps of its first and latest sighting. merged: steps spent on top of its rival.
+born, last: the steps of its first and latest sighting. merged: steps spent on top of another.
 since, agreed, clashes, apart: the pair's first step; how often the two have agreed; how much they have
 lately disagreed; and for how many steps they have not been seen together.
 """

@@ -15,6 +15,10 @@ PATIENCE = 16
 """Steps for which a particle may go unseen in every view."""
 STUCK = 24
 """Steps on top of each other in every view, after which two particles are one."""
+BLENDED = 0.35
+"""The closeness of two spots that are two widths apart."""
+ROUGHEST = 0.2
+"""Residuals above this share of the peak show that the Gaussian sits on something else."""
 NEIGHBOURHOOD = 40.0
 MOST_AGITATION = 25.0
 
@@ -24,7 +28,10 @@ def _is_sighting(spot: Record, grey: np.ndarray) -> bool:
     """Whether the fit found light that is the spot's own."""
     if not (spot.drawn and spot.information > 0 and is_visible(spot, grey)):
         return False
-    if spot.hits < CONFIRMED and spot.closeness > 0.55:
+    # Only their history can show that two spots with no dip between them are not one.
+    if spot.hits < 2 * CONFIRMED and spot.mate < 0 and spot.closeness > BLENDED:
+        return False
+    if spot.mate < 0 and min(spot.misfit, spot.noise) > (ROUGHEST * spot.peak) ** 2:
         return False
     needed = (0.5 if spot.misses else 0.3) * spot.usual_peak
     return spot.light > spot.faintest and spot.light - max(spot.borrowed - spot.leeway, 0.0) > needed
@@ -100,7 +107,8 @@ def _remember(spot: Record, sighting: Record, scene: Record) -> None:
     spot.noise += max(1 / spot.hits, 0.1) * (min(spot.misfit + 1 / 12, 3 * spot.noise) - spot.noise)
     away = math.sqrt((spot.x - spot.home_x) ** 2 + (spot.y - spot.home_y) ** 2)
     spot.roamed = max(spot.roamed, away - 3 * math.sqrt(var) - 4 * spot.crowding * width(spot))
-    spot.merged = spot.merged + 1 if spot.closeness > 0.8 else max(spot.merged - 1, 0)
+    close = spot.closeness > (0.8 if spot.mate >= 0 and spot.clashes < 2 and spot.apart < STUCK else BLENDED)
+    spot.merged = spot.merged + 1 if close else max(spot.merged - 1, 0)
 
 
 @inner
@@ -108,7 +116,7 @@ def _is_over(spot: Record, spots: np.ndarray) -> bool:
     if spot.mate < 0:
         return spot.misses > min(spot.hits - CONFIRMED, PATIENCE) and spot.misses > 0 or spot.merged > STUCK
     mate = spots[spot.mate]
-    return min(spot.misses, mate.misses) > PATIENCE or min(spot.merged, mate.merged) > STUCK
+    return min(spot.misses, mate.misses) > 2.5 * PATIENCE or min(spot.merged, mate.merged) > STUCK
 
 
 @kernel
