@@ -1,0 +1,136 @@
+"""Taking wild points out of measured tracks, and putting what is left on a regular clock."""
+
+import logging
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.interpolate import Akima1DInterpolator
+from scipy.ndimage import median_filter
+
+from .tracks import Tracks
+
+log = logging.getLogger(__name__)
+
+LONGEST_GAP = 8
+"""Missing points in a row that are filled in. A longer gap divides the track."""
+WILD = 6.0
+"""A step is suspect if it is off course by this many times the usual change between steps nearby."""
+LONGEST_EXCURSION = 3
+RETURN = 0.3
+"""An excursion has returned if what remains of it is at most this share of its way out."""
+JUMP = 10.0
+"""A step this many times the 99th percentile, and suspect, is a wrong link rather than motion."""
+ON_THE_CLOCK = 0.02
+
+
+class Samples(NamedTuple):
+    """Seen points, sorted by track and then by time."""
+
+    track: np.ndarray
+    positions: np.ndarray
+    t: np.ndarray
+    rate: float
+    """The usual number of points a second."""
+
+    @classmethod
+    def timed(
+        cls, track: np.ndarray, positions: np.ndarray, t: np.ndarray, frame_time: np.ndarray, fps: float
+    ) -> Self:
+        """With the times that make the motion smoother: a camera's time stamps often jitter when its shutter does not."""
+        along = np.diff(track) == 0
+
+        def roughness(times: np.ndarray) -> float:
+            elapsed = np.diff(times)[along]
+            if (elapsed <= 0).any() or len(elapsed) < 2:
+                return np.inf
+            velocity = np.diff(positions, axis=0)[along] / elapsed[:, None]
+            return float(np.median(np.abs(np.diff(velocity, axis=0)).sum(1)))
+
+        frames_apart = max(1, round(float(np.median(np.diff(frame_time)[along]) * fps)))
+        return cls(track, positions, min(frame_time, t, key=roughness), fps / frames_apart)
+
+    def rows(self, chosen: np.ndarray | slice) -> Self:
+        return type(self)(self.track[chosen], self.positions[chosen], self.t[chosen], self.rate)
+
+
+def clean(samples: Samples, fps: float, name: str) -> Tracks:
+    """Stretches at this rate, with NaN in their short gaps."""
+    wild = _wild_points(samples)
+    samples = samples.rows(~wild)
+    linked, jumps = _linked(samples), _jumps(samples)
+    if wild.any() or jumps.any():
+        log.warning(
+            f"{name}: left out {wild.sum():,} wild points, and divided tracks at {jumps.sum():,} jumps."
+        )
+    edges = np.flatnonzero(np.concatenate([[True], ~linked | jumps, [True]]))
+    stretches = [
+        _on_clock(samples.rows(slice(*ends)), fps) for ends in zip(edges[:-1], edges[1:], strict=True)
+    ]
+    positions, lengths = np.concatenate(stretches), np.array([len(stretch) for stretch in stretches])
+    return Tracks(positions, np.isfinite(positions[:, 0]), lengths, samples.track[edges[:-1]], fps, None)
+
+
+def _linked(samples: Samples) -> np.ndarray:
+    """Whether each point but the last is followed by one of the same stretch."""
+    return (np.diff(samples.track) == 0) & (np.diff(samples.t) * samples.rate < LONGEST_GAP + 1.5)
+
+
+def _off_course(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
+    """How far each step is from the running median velocity's, and whether that is suspiciously far."""
+    linked = _linked(samples)
+    elapsed = np.diff(samples.t)[linked, None] * samples.rate
+    velocity = np.diff(samples.positions, axis=0)[linked] / elapsed
+    error, suspect = np.zeros((len(linked), velocity.shape[1])), np.zeros(len(linked), bool)
+    if len(velocity) > 1:
+        course = np.column_stack([median_filter(column, 7, mode="mirror") for column in velocity.T])
+        error[linked] = (velocity - course) * elapsed
+        change = np.linalg.norm(np.gradient(velocity, axis=0), axis=1) * 2
+        usual = np.maximum(median_filter(change, 21, mode="mirror"), np.quantile(change, 0.75))
+        suspect[linked] = np.linalg.norm(error[linked], axis=1) > WILD * usual * elapsed[:, 0]
+    return error, suspect
+
+
+def _wild_points(samples: Samples) -> np.ndarray:
+    """Points that leave the track and come straight back. A true burst of motion does not come back."""
+    error, suspect = _off_course(samples)
+    linked = np.concatenate([_linked(samples), [False]])
+    wild = np.zeros(len(samples.t), bool)
+    for out in np.flatnonzero(suspect):
+        if wild[out]:
+            continue
+        for back in range(out + 1, out + 1 + LONGEST_EXCURSION):
+            if not linked[back]:
+                break
+            if np.linalg.norm(error[out : back + 1].sum(0)) < RETURN * np.linalg.norm(error[out]):
+                wild[out + 1 : back + 1] = True
+                break
+    # A wild first or last point has only one step to show it.
+    wild[:-1] |= suspect & ~np.roll(linked, 1)[:-1] & ~wild[1:]
+    wild[1:] |= suspect & ~linked[1:] & ~wild[:-1]
+    return wild
+
+
+def _jumps(samples: Samples) -> np.ndarray:
+    error, suspect = _off_course(samples)
+    if not suspect.any():
+        return suspect
+    steps = np.linalg.norm(np.diff(samples.positions, axis=0)[_linked(samples)], axis=1)
+    return suspect & (np.linalg.norm(error, axis=1) > JUMP * np.quantile(steps, 0.99))
+
+
+def _on_clock(stretch: Samples, fps: float) -> np.ndarray:
+    """Points that are on the clock already stay exactly as measured; others are interpolated."""
+    ticks = (stretch.t - stretch.t[0]) * fps
+    slots = np.rint(ticks).astype(int)
+    if np.abs(ticks - slots).max() < ON_THE_CLOCK and stretch.rate > 0.99 * fps:
+        positions = np.full((slots[-1] + 1, stretch.positions.shape[1]), np.nan)
+        positions[slots] = stretch.positions
+        return positions
+    clock = np.minimum(np.arange(int(ticks[-1] + ON_THE_CLOCK) + 1), ticks[-1])
+    if len(ticks) < 3:
+        return stretch.positions[:1]
+    positions = Akima1DInterpolator(ticks, stretch.positions, method="makima")(clock)
+    after = np.searchsorted(ticks, clock).clip(1, len(ticks) - 1)
+    nearest = np.minimum(ticks[after] - clock, clock - ticks[after - 1])
+    positions[1:-1][nearest[1:-1] > 0.75 * fps / stretch.rate] = np.nan
+    return positions

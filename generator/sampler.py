@@ -1,0 +1,109 @@
+"""The conditional VAE as it is exported: noise in, the next block of positions out, inside a wall."""
+
+import torch
+from torch import Tensor, nn
+
+from .conditional import LATENTS, PART, ConditionalVae, filter_matrix
+from .windows import LocalFrame
+
+WALL_MARGIN = 1.05
+WALL_FACES = 64
+RETURN_SHARE = 0.5
+"""A particle outside the wall comes back by at least this share of a typical block's travel in each block."""
+LARGEST_POLE = 0.999
+
+
+class Sampler(nn.Module):
+    """Takes `position` (n, d), `history` (n, history, d) of steps, and standard normal `noise`.
+
+    Left alone, a learnt flow sooner or later carries a particle to where nothing was measured, and from there
+    anywhere. So a block that would end outside the convex hull of the measured places is bent to end on it, by
+    the change to its innovations that is least in norm.
+    """
+
+    def __init__(self, vae: ConditionalVae, positions: Tensor, frame: LocalFrame | None) -> None:
+        super().__init__()
+        self.vae, self.frame = vae, frame
+        block, d = vae.block, vae.dimensions
+        self.noise_size = LATENTS + block * d
+
+        # The steps are linear in the past and the innovations, and so are the field's probes. One vector holds
+        # both, so that each part of the block costs three products, however it moves the later parts.
+        on_past, on_block = filter_matrix(_stable(vae.taps().detach().double()), block).chunk(2)
+        response = torch.linalg.inv(on_block)
+        coasting = nn.functional.pad(-on_past @ response, (0, 0, (1 + vae.history - block) * d, 0))
+        from_known, from_steps = vae.to_probes.double().split([(1 + vae.history) * d, block * d])
+        with_probes = torch.cat([torch.eye(block * d), from_steps], 1)
+        self.coasting = _buffer(coasting @ with_probes + nn.functional.pad(from_known, (block * d, 0)))
+        self.offset = _buffer(nn.functional.pad(-vae.probe_centre, (block * d, 0)))
+        self.response = _buffer(response @ with_probes)
+        self.to_probe = _buffer(torch.eye(len(self.offset))[block * d :].unflatten(0, (-1, 2 * d)).mT)
+        self.from_field = _buffer((response @ with_probes).unflatten(0, (-1, PART, d)).sum(1))
+
+        running_sum = torch.kron(torch.ones(block, block).triu(), torch.eye(d)).double()
+        to_end = response @ running_sum[:, -d:]
+        self.bend = _buffer(torch.linalg.solve(to_end.T @ to_end, to_end.T @ response))
+        self.running_sum, self.to_travel = _buffer(running_sum), _buffer(running_sum[:, -d:])
+        self.faces = _buffer(_faces(frame(positions)[0] if frame else positions))
+        self.creep = RETURN_SHARE * block**0.5 * float(self.faces.norm(dim=0).min())
+
+    def forward(self, position: Tensor, history: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The block's positions (n, block, d), then the next `position` and `history`."""
+        block, d = self.vae.block, self.vae.dimensions
+        here, rotation = self.frame(position) if self.frame else (position, None)
+        past = (history if rotation is None else history @ rotation).flatten(1)
+        steps = self._within_wall(here, self._steps(here, past, noise)).reshape(-1, block, d)
+        steps = steps if rotation is None else steps @ rotation.mT
+        positions = position[:, None] + (steps.flatten(1) @ self.running_sum).reshape(-1, block, d)
+        return positions, positions[:, -1], torch.cat([history[:, block:], steps], 1)
+
+    def _steps(self, here: Tensor, past: Tensor, noise: Tensor) -> Tensor:
+        vae = self.vae
+        latent, normal = noise.split([LATENTS, self.noise_size - LATENTS], 1)
+        state = torch.addmm(self.offset, torch.cat([here, past], 1), self.coasting)
+        state = torch.addmm(state, vae.gusts(vae.context(here, past), latent, normal), self.response)
+        for to_probe, from_field in zip(self.to_probe, self.from_field, strict=True):
+            state = torch.addmm(state, vae.field(state @ to_probe), from_field)
+        return state[:, : vae.block * vae.dimensions]
+
+    def _within_wall(self, here: Tensor, steps: Tensor) -> Tensor:
+        end = torch.addmm(here, steps, self.to_travel)
+        allowed = (self._gauge(here) - self.creep).clamp(min=1)
+        excess = 1 - allowed / self._gauge(self.frame(end)[0] if self.frame else end).maximum(allowed)
+        return torch.addmm(steps, end * excess, -self.bend)
+
+    def _gauge(self, here: Tensor) -> Tensor:
+        """0 at the origin and 1 on the wall."""
+        return (here @ self.faces).amax(1, keepdim=True)
+
+
+def _buffer(values: Tensor) -> Tensor:
+    return nn.Buffer(values.float().contiguous())
+
+
+def _faces(places: Tensor) -> Tensor:
+    """Columns f such that place · f ≤ 1 for every measured place, facing evenly all round the cloud's shape."""
+    dimensions = places.shape[1]
+    turns = torch.arange(WALL_FACES) + 0.5
+    if dimensions == 3:  # a Fibonacci lattice
+        height, angle = 2 * turns / WALL_FACES - 1, turns * torch.pi * (3 - 5**0.5)
+        ring = (1 - height**2).sqrt()
+        directions = torch.stack([ring * angle.cos(), ring * angle.sin(), height])
+    else:
+        angle = 2 * torch.pi * turns / WALL_FACES
+        directions = torch.stack([angle.cos(), angle.sin()])
+    directions = torch.cat([directions, torch.eye(dimensions), -torch.eye(dimensions)], 1)
+    spread = places.square().mean(0).sqrt().clamp(min=1)
+    directions = directions / spread[:, None]
+    reach = torch.stack([(places @ direction).max() for direction in directions.T])
+    # The origin must be inside. It is on the axis, where a ring of particles never goes.
+    return directions / (WALL_MARGIN * reach.clamp(min=0.5))
+
+
+def _stable(taps: Tensor) -> Tensor:
+    """These taps, damped if a disturbance of the steps would otherwise grow without end."""
+    order, d = len(taps) - 1, taps.shape[1]
+    companion = torch.eye(order * d).roll(-d, 1).to(taps)
+    companion[:, -d:] = -taps[:-1].flatten(0, 1) @ torch.linalg.inv(taps[-1])
+    damping = min(1.0, LARGEST_POLE / max(float(torch.linalg.eigvals(companion).abs().max()), LARGEST_POLE))
+    return taps * damping ** torch.arange(order, -1, -1)[:, None, None]

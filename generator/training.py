@@ -1,0 +1,147 @@
+"""Training either model on clean tracks, as far as a graph that is ready to be written."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import torch
+
+from ..proto.errors import EmberlineError
+from . import conditional, paper
+from .export import to_onnx
+from .fitting import Outcome, fit
+from .sampler import Sampler
+from .starts import Starts
+from .tracks import Tracks
+from .windows import LAYOUTS, Layout, Windows
+
+FEWEST_TRACKS = 3
+FEWEST_WINDOWS = 1000
+WINDOW_SHARE = 0.6
+"""A layout will do if it leaves this share of the windows that the shortest one finds."""
+HELD_OUT_SHARE = 0.12
+SAMPLE_WINDOWS = 20_000
+STARTS = 1024
+START_BLOCKS = 3
+FEWEST_ITERATIONS, MOST_ITERATIONS = 2000, 5000
+WINDOWS_AN_ITERATION = 25
+PAPER_ITERATIONS = 2000
+
+
+class Trained(NamedTuple):
+    graph: onnx.ModelProto
+    outcome: Outcome
+    held_out_tracks: int
+    history: int = 0
+    starts: Starts | None = None
+
+
+def choose_layout(tracks: Tracks) -> Layout:
+    """The longest layout that these tracks can fill. Raises if there is too little to train any model on."""
+    windows = {layout: len(tracks.window_starts(layout.points)) for layout in LAYOUTS}
+    wanted = max(FEWEST_WINDOWS, WINDOW_SHARE * max(windows.values()))
+    for layout in LAYOUTS:
+        if windows[layout] >= wanted and _long_enough(tracks, layout.points).count >= FEWEST_TRACKS:
+            return layout
+    points = LAYOUTS[-1].points
+    raise EmberlineError(
+        f"Too little data: training needs {FEWEST_TRACKS} tracks of {points} points or more, and {FEWEST_WINDOWS:,} "
+        f"points in all after each one's first {points - 1}. There are {_long_enough(tracks, points).count} and "
+        f"{windows[LAYOUTS[-1]]:,}: record for longer, or name more runs."
+    )
+
+
+def _long_enough(tracks: Tracks, points: int) -> Tracks:
+    return tracks.only(tracks.lengths >= points)
+
+
+def train_conditional(
+    tracks: Tracks, symmetric: bool, seed: int, iterations: int | None, advance: Callable[[float], None]
+) -> Trained:
+    """`tracks` are in the network's coordinates."""
+    layout = choose_layout(tracks)
+    held_out, _ = _long_enough(tracks, layout.points).split(HELD_OUT_SHARE, np.random.default_rng(seed))
+    first = tracks.window_starts(layout.points)
+    is_held_out = np.isin(tracks.owner[first], held_out.owners)
+    iterations = iterations or int(
+        np.clip(len(first) // WINDOWS_AN_ITERATION, FEWEST_ITERATIONS, MOST_ITERATIONS)
+    )
+
+    with _repeatable(seed) as device:
+        windows = Windows(tracks, layout, symmetric, "cpu")
+        training, checking = torch.from_numpy(first[~is_held_out]), torch.from_numpy(first[is_held_out])
+        vae = conditional.ConditionalVae(
+            *windows.local(training[:: 1 + len(training) // SAMPLE_WINDOWS]), layout
+        )
+        lesson = conditional.lesson(vae.to(device), Windows(tracks, layout, symmetric, device))
+        outcome = fit(lesson, training.to(device), checking.to(device), iterations, advance)
+
+        sampler = Sampler(vae.cpu(), torch.from_numpy(tracks.positions).float(), windows.frame)
+        position, steps = windows.cut(
+            torch.from_numpy(first[np.linspace(0, len(first) - 1, STARTS).astype(int)])
+        )
+        inputs = {"position": position, "history": steps[:, : layout.history].contiguous()}
+        inputs["noise"] = torch.randn(STARTS, sampler.noise_size)
+        graph = to_onnx(sampler, inputs, ["positions", "next_position", "next_history"])
+        starts = Starts(_drawn_stretches(sampler, position, inputs["history"]), symmetric)
+    return Trained(graph, outcome, held_out.count, layout.history + 1, starts)
+
+
+@torch.no_grad()
+def _drawn_stretches(sampler: Sampler, position: torch.Tensor, history: torch.Tensor) -> np.ndarray:
+    """Measured states, moved on until nothing measured is left in them."""
+    path = []
+    for _ in range(START_BLOCKS):
+        positions, position, history = sampler(
+            position, history, torch.randn(len(position), sampler.noise_size)
+        )
+        path.append(positions)
+    return torch.cat(path, 1)[:, -history.shape[1] - 1 :].numpy()
+
+
+def train_paper(
+    tracks: Tracks, w: float, seed: int, iterations: int | None, advance: Callable[[float], None]
+) -> Trained:
+    """`tracks` are in the network's coordinates, about its z axis."""
+    steps = paper_steps(tracks)
+    held_out, others = _long_enough(tracks, steps).split(HELD_OUT_SHARE, np.random.default_rng(seed))
+    with _repeatable(seed) as device:
+        training, checking = paper.whole_tracks(others, steps), paper.whole_tracks(held_out, steps)
+        vae = paper.PaperVae(training).to(device)
+        outcome = fit(
+            paper.lesson(vae, w),
+            training.to(device),
+            checking.to(device),
+            iterations or PAPER_ITERATIONS,
+            advance,
+        )
+        graph = to_onnx(vae.cpu(), {"noise": torch.randn(16, paper.LATENTS)}, ["positions"])
+    return Trained(graph, outcome, held_out.count)
+
+
+def paper_steps(tracks: Tracks) -> int:
+    """The typical length, or less if too few tracks reach it."""
+    longest = np.zeros(tracks.owners.max() + 1, int)
+    np.maximum.at(longest, tracks.owners, tracks.lengths)
+    return min(tracks.typical_length, int(np.sort(longest)[-FEWEST_TRACKS]))
+
+
+@contextmanager
+def _repeatable(seed: int) -> Iterator[str]:
+    """Gives the device to train on, and leaves torch's global state as it was.
+
+    One thread is as quick as several on networks this small, and its sums do not depend on the number of cores.
+    """
+    threads, cuda = torch.get_num_threads(), torch.cuda.is_available()
+    torch.set_num_threads(1)
+    try:
+        with (
+            torch.random.fork_rng(devices=[torch.cuda.current_device()] if cuda else []),
+            torch.backends.cudnn.flags(enabled=True, deterministic=True),
+        ):
+            torch.manual_seed(seed)
+            yield "cuda" if cuda else "cpu"
+    finally:
+        torch.set_num_threads(threads)
