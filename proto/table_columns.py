@@ -51,6 +51,9 @@ class Column:
     name: str
     unit: str | None = None
 
+    def cell(self, row: Sequence[str]) -> str:
+        return row[self.index] if self.index < len(row) else ""
+
     def measured_in(self, unit: str) -> "Column":
         return Column(self.index, self.name, read_unit(unit))
 
@@ -106,7 +109,7 @@ def listed(names: Sequence[str]) -> str:
 
 def _split(name: str) -> tuple[str, str | None]:
     """A header such as `Position X (µm)` or `time_ms` as its plain name and its unit."""
-    name, unit = name.strip()[:200], None
+    name, unit = " ".join(name[:200].split()), None
     if match := re.fullmatch(r"(.+?)\s*([(\[].*[)\]])", name):
         name, unit = match[1], read_unit(match[2])
     elif (match := re.fullmatch(r"(.+?)(?: in |[\s_/,.]+)(\S+)", name)) and match[2].casefold() in _UNITS:

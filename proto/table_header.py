@@ -8,7 +8,6 @@ from .errors import EmberlineError
 from .table_columns import Column, Naming, check, is_unit, recognise
 
 HEAD_ROWS = 200
-_MOST_HEADER_ROWS = 4  # TrackMate's: a key, two labels and a unit
 _NUMBER = re.compile(r"\s*[-+−]?[.,]?\d[\d.,' \xa0\u202f]*(e[-+]?\d+)?\s*", re.IGNORECASE)
 _WHOLE = re.compile(r"\s*-?\d+([.,]0*)?\s*")
 _FEWEST_MYPTV_COLUMNS = 8  # id, x, y, z, a blob for each of two or more cameras, the error, the frame
@@ -24,9 +23,12 @@ class Header:
     """Where the data starts, counting from 0."""
 
     @property
-    def merit(self) -> tuple[int, int]:
-        """Of several ways to read a file, the one with the greatest merit is right."""
-        return len(self.columns), sum(bool(cell.strip()) for cell in self.cells)
+    def width(self) -> int:
+        return _filled(self.cells)
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
 
 
 def _is_number(cell: str) -> bool:
@@ -35,37 +37,40 @@ def _is_number(cell: str) -> bool:
 
 def _is_data(row: Sequence[str]) -> bool:
     numbers = sum(map(_is_number, row))
-    return numbers >= 3 and 2 * numbers > sum(bool(cell.strip()) for cell in row)
-
-
-def _cell(row: Sequence[str], column: Column) -> str:
-    return row[column.index] if column.index < len(row) else ""
+    return numbers >= 3 and 2 * numbers > _filled(row)
 
 
 def find_header(rows: Rows, naming: Naming) -> Header:
-    """The row above the data that names the most columns, with the units from the rows below it."""
+    """The row that names the most columns, with the units from the rows below it."""
     start = next((index for index, row in enumerate(rows) if _is_data(row)), len(rows))
-    titled = [Header(row, recognise(row, naming), index + 1) for index, row in enumerate(rows[:start])]
-    header = max(titled, key=lambda header: len(header.columns), default=Header([], {}, 0))
-    if not header.columns:
-        header = max(titled, key=lambda header: header.merit, default=header)
-    if start < len(rows) and 2 * header.merit[1] <= sum(bool(cell.strip()) for cell in rows[start]):
-        bare = _headerless([row for row in rows[start:] if _is_data(row)], start, naming)
-        if len(bare.columns) >= len(header.columns):
-            return bare
-    return _with_units(header, rows) if "x" in header.columns else header
+    texts = [
+        Header(row, recognise(row, naming), index + 1) for index, row in enumerate(rows) if not _is_data(row)
+    ]
+    # Below rows of numbers, such as a camera's settings, only a whole header counts.
+    titled = [header for header in texts if header.first_row <= start or _names_a_position(header)]
+    header = max(titled, key=lambda header: (len(header.columns), header.width), default=Header([], {}, 0))
+    if _names_a_position(header):
+        return _with_units(header, rows)
+    if start < len(rows) and 2 * header.width <= _filled(rows[start]):
+        return _headerless([row for row in rows[start:] if _is_data(row)], start, naming)
+    return _with_units(header, rows)
+
+
+def _names_a_position(header: Header) -> bool:
+    names = [header.columns[axis].name for axis in "xy" if axis in header.columns]
+    return len(names) == 2 and all(name[:1].isalpha() for name in names)
 
 
 def _with_units(header: Header, rows: Rows) -> Header:
-    columns, first_row, labels = header.columns, header.first_row, 1
+    """Skip further rows of labels, of which TrackMate writes three, and take the units from them."""
+    columns, first_row = header.columns, header.first_row
     for row in rows[first_row:]:
-        labels += any(cell.strip() for cell in row)
-        if labels > _MOST_HEADER_ROWS or any(_is_number(_cell(row, column)) for column in columns.values()):
+        if any(_is_number(column.cell(row)) for column in columns.values()):
             break
         first_row += 1
         for role, column in columns.items():
-            if is_unit(_cell(row, column)):
-                columns = columns | {role: column.measured_in(_cell(row, column))}
+            if is_unit(column.cell(row)):
+                columns = columns | {role: column.measured_in(column.cell(row))}
     return replace(header, columns=columns, first_row=first_row)
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute
 
 from .errors import EmberlineError
-from .table_files import Cells
+from .table_cells import Cells
 
 compute: Any = pyarrow.compute  # its functions are made at import, where no type checker sees them
 
@@ -60,8 +60,7 @@ def _first(mask: pa.ChunkedArray) -> int | None:
 
 
 def _refuse(name: str, cells: Cells, role: str, row: int, problem: str) -> NoReturn:
-    value = cells.values[role].slice(row, 1).cast(pa.string()).cast(pa.binary())[0].as_py()
-    shown = value.decode(errors="replace")[:40]
+    shown = str(cells.values[role][row].as_py())[:40]
     raise EmberlineError(
         f"{name}, line {cells.lines[row]}: {shown!r} in {cells.columns[role].name!r} {problem}"
     )
@@ -110,10 +109,14 @@ def identities(column: pa.ChunkedArray) -> np.ndarray:
     """Track ids as integers, with -1 for points in no track. Ids that are not whole numbers are numbered."""
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return column.cast(pa.int64()).fill_null(-1).to_numpy()
-    labels = compute.replace_substring_regex(text(column), r"^(-?\d+)[.,]0{1,2}$|^(-?\d+)[.,]0{4,}$", r"\1\2")
-    with suppress(pa.ArrowInvalid):
-        return labels.cast(pa.int64()).fill_null(-1).to_numpy()
-    labels = compute.if_else(compute.match_substring_regex(labels, r"^-1([.,]0*)?$"), None, labels)
-    return (
-        compute.index_in(labels, compute.unique(labels).drop_null()).fill_null(-1).cast(pa.int64()).to_numpy()
-    )
+    written = text(column)
+    labels = compute.unique(written).drop_null()
+    values = plain_numbers(pa.chunked_array([compute.replace_substring(labels, ",", ".")]))
+    # 1 and 1.000 are one id or two, depending on the country; they are kept apart.
+    if values is None or len(set(values)) < len(values) or not all(map(_is_whole, values)):
+        values = np.where(np.asarray(compute.equal(labels, "-1")), -1, np.arange(len(labels)))
+    return np.append(values, -1).astype(np.int64)[compute.index_in(written, labels).fill_null(-1).to_numpy()]
+
+
+def _is_whole(value: float) -> bool:
+    return value.is_integer() and abs(value) < 2**53

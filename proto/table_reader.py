@@ -10,8 +10,9 @@ import pandas as pd
 import pyarrow as pa
 
 from .errors import EmberlineError
+from .table_cells import Cells
 from .table_columns import AXES, FRAMES, SECONDS_PER, Naming, length_factors, listed, read_unit
-from .table_files import Cells, read_cells
+from .table_files import read_cells
 from .table_numbers import compute, identities, numbers, text
 from .table_time import fit_rate, frames_from_times
 
@@ -94,7 +95,7 @@ def _apply_unit(name: str, cells: Cells, columns: Columns, naming: Naming) -> st
     written = [cells.stated.get("unit") or ""]
     if "unit" in cells.values:
         distinct = text(pa.chunked_array([compute.unique(cells.values["unit"])])).drop_null()
-        written += [cell.decode(errors="replace") for cell in distinct.cast(pa.binary()).to_pylist()]
+        written += distinct.to_pylist()
     units = sorted({found for found in (unit, *map(read_unit, written)) if found})
     if len(units) > 1:
         raise EmberlineError(f"{name} mixes the units {listed(units)}. Convert them to one.")

@@ -1,0 +1,132 @@
+"""Exports open in other programs as they are, and read back with their unit and rate."""
+
+import csv
+import json
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import scipy.io
+import trackpy
+from support import emberline
+
+from emberline.proto.errors import EmberlineError
+from emberline.proto.export import SUFFIXES, write_table
+from emberline.proto.rows import TRACK, as_table
+from emberline.proto.run import open_run
+from emberline.proto.tables import load
+
+
+def tracks(frames, particles=4, dimensions=3):
+    """Particles that move 0.5 along x in each frame."""
+    rows = np.zeros(len(frames) * particles, TRACK)
+    rows["frame"], rows["particle"] = np.repeat(frames, particles), np.tile(np.arange(particles), len(frames))
+    rows["t"], rows["x"], rows["y"], rows["z"] = (
+        rows["frame"] / 209.73,
+        rows["frame"] / 2,
+        0.1,
+        rows["particle"] / 3,
+    )
+    rows["size"], rows["views"] = 0.6, 2
+    return as_table(rows, dimensions)
+
+
+def opened_elsewhere(path):
+    if path.suffix == ".mat":
+        variables = scipy.io.loadmat(path)
+        assert "size" not in variables and variables["frame"].dtype == float
+        return pd.DataFrame({name: variables[name][:, 0] for name in ("frame", "particle", "x", "y")})
+    return pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_round_trip(tmp_path, suffix, dimensions):
+    path, pieces = (
+        tmp_path / f"a{suffix}",
+        [tracks(frames, 4, dimensions) for frames in (range(9), [], range(9, 30))],
+    )
+    assert write_table(pieces, path, "um", 209.73) == 120
+    dataset = load(path)
+    assert (dataset.fps, dataset.unit, dataset.dimensions) == (209.73, "um", dimensions)
+    pd.testing.assert_frame_equal(
+        dataset.tracks(), tracks(range(30), 4, dimensions), check_dtype=False, rtol=1e-7
+    )
+    assert len(opened_elsewhere(path)) == 120
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_trackpy_takes_an_export_as_it_is(tmp_path, suffix):
+    write_table([tracks(range(30))], tmp_path / f"a{suffix}", "mm", 209.73)
+    table = opened_elsewhere(tmp_path / f"a{suffix}")
+    assert table.attrs == {"unit": "mm", "fps": 209.73} or set(table["unit"]) == {"mm"}
+    np.testing.assert_allclose(trackpy.emsd(table, mpp=1, fps=1, max_lagtime=3), [0.25, 1, 2.25], atol=1e-4)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_an_empty_table_keeps_its_columns(tmp_path, suffix):
+    write_table([tracks([])], tmp_path / f"a{suffix}", "mm")
+    assert opened_elsewhere(tmp_path / f"a{suffix}").x.empty
+
+
+def test_text_stays_text(tmp_path):
+    names = ["=1+1", "@sum", "-2+3", 'a "b", c\nd', "ü"]
+    table = pd.DataFrame({"name": names, "value": -1.5})
+    for suffix in SUFFIXES:
+        write_table([table], tmp_path / f"a{suffix}", "=cmd,x")
+    with (tmp_path / "a.csv").open(newline="", encoding="utf-8") as file:
+        cells = ["'=1+1", "'@sum", "'-2+3", *names[3:]]
+        assert list(csv.reader(file))[1:] == [[cell, "-1.5", "'=cmd,x"] for cell in cells]
+    assert pd.read_parquet(tmp_path / "a.parquet").name.tolist() == names
+    assert scipy.io.loadmat(tmp_path / "a.mat", squeeze_me=True)["name"].tolist() == names
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_memory_is_flat(tmp_path, suffix):
+    held = []
+
+    def pieces():
+        for start in range(0, 3200, 200):
+            held.append(tracemalloc.get_traced_memory()[0] + pa.total_allocated_bytes())
+            yield tracks(range(start, start + 200), particles=100)
+
+    tracemalloc.start()
+    write_table(pieces(), tmp_path / f"a{suffix}", "mm")
+    tracemalloc.stop()
+    assert max(held[8:]) - max(held[:8]) < 3 * 20_000 * TRACK.itemsize  # of eight more pieces
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_failure_leaves_the_old_file_alone(tmp_path, suffix):
+    def pieces():
+        yield tracks(range(5))
+        raise EmberlineError("damaged")
+
+    path = tmp_path / f"a{suffix}"
+    path.write_text("earlier")
+    with pytest.raises(EmberlineError, match="damaged"):
+        write_table(pieces(), path, "mm")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_the_command_writes_each_table_of_a_run(flame_run, tmp_path):
+    run = open_run(flame_run)
+    done = emberline("export", flame_run, "-o", tmp_path / "tracks.csv", "--json")
+    assert json.loads(done.stdout)["rows"] == len(run.tracks()) > 10_000
+    assert (tmp_path / "tracks.csv").read_text().startswith("frame,t,particle,x,y,z,vx,")
+    exported, original = load(tmp_path / "tracks.csv"), load(flame_run)
+    assert (
+        (exported.fps, exported.unit, exported.dimensions)
+        == (original.fps, original.unit, 3)
+        == (210, "mm", 3)
+    )
+    pd.testing.assert_frame_equal(exported.tracks(), original.tracks(), check_dtype=False, rtol=1e-7)
+
+    emberline("export", flame_run, "-o", tmp_path / "flat.parquet", "--table", "detections", "--segment", 0)
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "flat.parquet"), run.detections(segment=0))
+    emberline("export", flame_run, "-o", tmp_path / "estimates.mat", "--table", "estimates")
+    np.testing.assert_array_equal(scipy.io.loadmat(tmp_path / "estimates.mat")["t"][:, 0], run.estimates().t)
+    refused = emberline("export", flame_run, "-o", tmp_path / "tracks.xls", succeeds=False)
+    assert ".csv, .parquet or .mat" in refused.stderr
