@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, ValidationError, field_validator, model_
 
 from ..proto.errors import EmberlineError
 from ..proto.files import explain
-from ..proto.wire import Array, Message
+from ..proto.wire import VERSION, Array, Message
 from .info import ModelInfo
 
 MAX_COUNT = 1_000_000
@@ -33,6 +33,8 @@ class Request(Message):
     topic: ClassVar[str] = "generate"
     model_config = ConfigDict(extra="forbid")
 
+    version: int = VERSION
+    """Named here because every other unknown field is refused: a misspelt `start` must not be ignored."""
     count: Annotated[int, Field(ge=1, le=MAX_COUNT)]
     steps: Annotated[int, Field(ge=1)]
     start: list[Annotated[float, Field(allow_inf_nan=False)]] | None = Field(None, max_length=3)
