@@ -127,6 +127,10 @@ class Rig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_attri
         """The length of a pixel in the direct view at the origin."""
         return self.origin[2] / self.focal_length
 
+    def changed(self, **values: Any) -> Self:
+        """A copy with other values, which are checked."""
+        return self.model_validate(self.model_dump() | values)
+
     def project(self, points: Any) -> np.ndarray:
         """World points (..., 3) as pixels (..., 2 views, 2): seen directly, and in the mirror."""
         cameras = self.cameras
@@ -199,6 +203,8 @@ class Rig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_attri
             rig = cls.model_validate({name: value for name, value in values.items() if name != "version"})
         except ValidationError as error:
             raise damaged(explain(error, cls)) from None
+        if rig.origin[2] <= 0 or normalised(rig.mirror_normal) @ rig.origin >= rig.mirror_distance:
+            raise damaged("its origin must lie ahead of the camera and in front of the mirror")
         if checksum not in (EDITED, _checksum(values)):
             raise damaged(f'its values have changed (if you changed them, set checksum = "{EDITED}")')
         return rig

@@ -57,9 +57,9 @@ def knocked_rig(rig: Rig, scene: Scene) -> Rig:
     else:
         pivot = rig.origin + (rig.mirror_distance - normal @ rig.origin) * normal
         changes["mirror_distance"] = turn @ normal @ pivot
-    return Rig(**rig.model_dump() | changes)
+    return rig.changed(**changes)
 
 
 def front_face(rig: Rig) -> Rig:
     """The rig whose mirror is the glass in front of the silver."""
-    return rig.model_copy(update={"mirror_distance": rig.mirror_distance - GLASS})
+    return rig.changed(mirror_distance=rig.mirror_distance - GLASS)

@@ -44,6 +44,9 @@ class Matcher:
         """(n, samples, 2, 2)."""
         return self.tracklets.pixels[pairs].swapaxes(1, 2)
 
+    def per_window(self, pairs: np.ndarray) -> np.ndarray:
+        return np.bincount(self.tracklets.window[pairs[:, 0]], minlength=self.tracklets.windows)
+
     def distinct(self, pairs: np.ndarray) -> int:
         """How many different pairs of tracks these are: a coincidence may last for several windows."""
         return len(np.unique(self.tracklets.particle[pairs], axis=0))

@@ -16,6 +16,10 @@ CUTS = ((12, 1), (12, 4), (12, 16), (6, 1))
 FEWEST_PAIRS = 6
 MOST_FITTED = 300  # pairs of tracklets
 LEAST_SHARE = 0.05  # of the tracklets that must find a partner
+PLAIN_SHARE = 0.4  # that must move like a partner for the motion to be plainly mirrored
+EXPLAINED = 0.75  # of the pairs that move alike, the share that the pencil must pass through
+STILL_FITTING = 0.4  # the pairs in the last windows, as a share of the average
+ROUNDS = 4
 TIGHTEST = 0.25  # pixels of tolerance, however clean the tracks
 SIGNIFICANT = 4.0  # standard errors
 
@@ -28,50 +32,27 @@ class Pairing(NamedTuple):
 
 def pair_views(trails: Trails, blank: Pencil) -> Pairing | None:
     """None where the tracks show no mirror; raises where they show one that is not flat and still."""
+    widest = math.sqrt(blank.radius / 300)  # 1 px at 480 x 360: spots and their errors grow with the picture
+    mirrored = False
     for samples, stride in CUTS:
         tracklets = trails.cut(samples, stride)
-        if tracklets.windows >= 2 and (pairing := _pair(tracklets, blank)):
-            return pairing
-    return None
-
-
-def _pair(tracklets: Tracklets, blank: Pencil) -> Pairing | None:
-    widest = math.sqrt(blank.radius / 300)  # 1 px at 480 x 360: spots and their errors grow with the picture
-    guess = guess_pencil(tracklets, blank, widest)
-    if guess is None:
-        return None
-    fit = fit_pencil(*guess)
-    for _ in range(3):
-        matcher = Matcher(tracklets, fit.pencil, min(max(4 * fit.noise, TIGHTEST), 1.5 * widest))
-        pairs = matcher.pairs()
-        if len(pairs) < max(FEWEST_PAIRS, LEAST_SHARE * len(tracklets.window) / 4):
-            return None
-        before, fit = fit.pencil, _refit(fit.pencil, matcher.pixels(pairs))
-        if (
-            rms(before.misses(matcher.pixels(pairs)) - fit.pencil.misses(matcher.pixels(pairs))).mean()
-            < fit.noise / 4
-        ):
-            break
-
-    lag = tracklets.windows // 2
-    # Pairs that sway alike, even if the pencil misses them.
-    alike, alike_by_chance = (matcher.pairs(slack=blank.radius / 30, lag=windows) for windows in (0, lag))
-    early, late = (
-        np.sum(part[pairs[:, 0]])
-        > max(
-            0.6 * (np.sum(part[alike[:, 0]]) - np.sum(part[alike_by_chance[:, 0]])),
-            0.4 * part.mean() * len(pairs),
-        )
-        for part in (
-            tracklets.window < tracklets.windows / 4,
-            tracklets.window + 1 > 0.75 * tracklets.windows,
-        )
-    )
-    if late and _beyond_chance(matcher, pairs):
-        return Pairing(fit, fit.pencil.direct_first(matcher.pixels(pairs)))
-    # If only the early part fits, the rig has just moved, and a later window will show where to.
-    surplus = len(alike) - len(alike_by_chance)
-    if not (early or late) and surplus > max(len(tracklets.window) / 4, 4 * FEWEST_PAIRS):
+        guess = guess_pencil(tracklets, blank, widest) if tracklets.windows >= 2 else None
+        if guess is None:
+            continue
+        fit, matcher, pairs = _grow(tracklets, fit_pencil(*guess), widest)
+        lenient = Matcher(tracklets, fit.pencil, widest)
+        alike = _alike(lenient, blank.radius / 20)
+        mirrored |= alike.sum() > max(PLAIN_SHARE * len(tracklets.window) / 2, 4 * FEWEST_PAIRS)
+        if not _beyond_chance(matcher, pairs):
+            continue
+        # The rig is wanted for what comes next, so the last windows decide.
+        late, fitted = slice(-math.ceil(tracklets.windows / 4), None), matcher.per_window(pairs)
+        if fitted[late].mean() < STILL_FITTING * fitted.mean():
+            return None  # it has just moved, and later frames will show where to
+        if lenient.per_window(lenient.pairs())[late].sum() > EXPLAINED * alike[late].sum():
+            return Pairing(fit, fit.pencil.direct_first(matcher.pixels(pairs)))
+        mirrored = True
+    if mirrored:
         raise EmberlineError(
             "The particles are seen twice, but no flat, still mirror explains where: use a flat mirror and "
             "clamp it and the camera, or hide one view with --mask and pass --single-view."
@@ -79,9 +60,31 @@ def _pair(tracklets: Tracklets, blank: Pencil) -> Pairing | None:
     return None
 
 
+def _grow(tracklets: Tracklets, fit: PencilFit, widest: float) -> tuple[PencilFit, Matcher, np.ndarray]:
+    """Match and fit by turns, until the pencil stays put."""
+    round_, settled = 0, False
+    while True:
+        matcher = Matcher(tracklets, fit.pencil, min(max(4 * fit.noise, TIGHTEST), widest))
+        pairs = matcher.pairs()
+        if settled or len(pairs) < max(FEWEST_PAIRS, LEAST_SHARE * len(tracklets.window) / 4):
+            return fit, matcher, pairs
+        pixels = matcher.pixels(pairs[:: math.ceil(len(pairs) / MOST_FITTED)])
+        before, fit = fit.pencil, _refit(fit.pencil, pixels)
+        round_ += 1
+        settled = (
+            round_ == ROUNDS or rms(before.misses(pixels) - fit.pencil.misses(pixels)).mean() < fit.noise / 4
+        )
+
+
+def _alike(matcher: Matcher, slack: float) -> np.ndarray:
+    """For each window, how many more pairs than by chance sway alike, even if the pencil misses them."""
+    ways = (0, 0), (2 * slack, 0), (0, matcher.tracklets.windows // 2)
+    found, *decoys = (matcher.per_window(matcher.pairs(slack, shift, lag)) for shift, lag in ways)
+    return found - max(decoys, key=np.sum)
+
+
 def _refit(pencil: Pencil, pixels: np.ndarray) -> PencilFit:
     """With lens distortion only where the pairs show it, since fitting it blurs the vanishing point."""
-    pixels = pixels[:: math.ceil(len(pixels) / MOST_FITTED)]
     if len(pixels) >= 4 * FEWEST_PAIRS:
         fit = fit_pencil(pencil, pixels, bulge=True)
         if abs(fit.pencil.bulge) > SIGNIFICANT * fit.errors[2]:
@@ -96,4 +99,4 @@ def _beyond_chance(matcher: Matcher, pairs: np.ndarray) -> bool:
     share = 2 * len(pairs) / len(tracklets.window)
     nearly_all = share > 0.6 and distinct >= 2
     many = share > LEAST_SHARE and distinct >= 8 + 3 * max(map(matcher.distinct, decoys))
-    return len(pairs) > 3 * max(map(len, decoys)) and (nearly_all or many)
+    return len(pairs) >= max(FEWEST_PAIRS, 3 * max(map(len, decoys))) and (nearly_all or many)

@@ -1,7 +1,6 @@
 """A rig from the particles alone."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ...proto.rig import Part, Rig
 from ...proto.units import PIXELS, Length
 from .pairing import SIGNIFICANT, pair_views
 from .pencil import Pencil
+from .result import Calibration, centred_on, rig_from_pencil
 from .tracklets import Trails
 
 # The standard error that is accepted in the angle between the views, in radians. A longer window is
@@ -18,21 +18,6 @@ from .tracklets import Trails
 SHEAR_PER_FRAME, MOST_SHEAR = 6e-6, 3e-3
 PATIENCE = 100  # frames after which views without perspective are an error
 ANGLES = (5.0, 85.0)
-
-
-class Calibration(NamedTuple):
-    rig: Rig
-    pixels: np.ndarray
-    """(n, 2 views, 2): the points that were fitted."""
-    residuals: np.ndarray
-    """The same shape: from where the rig puts them to where they were seen."""
-
-    @classmethod
-    def of(cls, rig: Rig, pixels: np.ndarray, points: np.ndarray, **record: object) -> "Calibration":
-        """With the residuals of `points`, which were seen at `pixels`, and their summary in the rig."""
-        residuals = pixels - rig.project(points)
-        summary = {"pairs": len(pixels), "residual": round(math.sqrt(2 * np.mean(residuals**2)), 4)}
-        return cls(Rig(**rig.model_dump() | summary | record), pixels, residuals)
 
 
 def find_mirror(
@@ -65,8 +50,7 @@ def find_mirror(
     )
     if found is None:
         return None
-    distortion = tuple(np.add(before.distortion, found.rig.distortion).tolist())
-    return found.rig.model_copy(update={"distortion": distortion, "up": before.up})
+    return found.rig.changed(distortion=tuple(np.add(before.distortion, found.rig.distortion)), up=before.up)
 
 
 def calibrate_from_particles(
@@ -110,34 +94,3 @@ def calibrate_from_particles(
     return Calibration.of(
         rig, pixels, rig.triangulate(pixels), method="particles", measured=measured, assumed=assumed
     )
-
-
-def rig_from_pencil(pencil: Pencil, image_size: tuple[int, int], mirror_angle: float) -> Rig:
-    """The rig with this vanishing point and angle, its mirror 1 away and its origin in the camera."""
-    angle = math.radians(mirror_angle)
-    focal_length, sideways = (
-        math.tan(angle) / abs(pencil.convergence),
-        math.copysign(math.cos(angle), pencil.convergence),
-    )
-    return Rig(
-        unit=PIXELS,
-        image_size=image_size,
-        focal_length=focal_length,
-        principal_point=pencil.centre,
-        distortion=(pencil.bulge * (focal_length / pencil.radius) ** 2, 0),
-        mirror_normal=(
-            sideways * math.cos(pencil.bearing),
-            sideways * math.sin(pencil.bearing),
-            math.sin(angle),
-        ),
-        mirror_distance=1,
-        origin=(0, 0, 0),
-    )
-
-
-def centred_on(pixels: np.ndarray, rig: Rig, scale: Length | None = None) -> Rig:
-    """The rig with its origin in the middle of the points seen at `pixels`, and with this `scale` there."""
-    origin = rig.origin + rig.triangulate(pixels).mean(axis=0) @ rig.axes
-    factor = scale.value * rig.focal_length / origin[2] if scale else 1
-    lengths = {"origin": tuple(factor * origin), "mirror_distance": factor * rig.mirror_distance}
-    return Rig(**rig.model_dump() | lengths | {"unit": scale.unit if scale else rig.unit})

@@ -31,6 +31,12 @@ class Pencil(NamedTuple):
         width, height = image_size
         return cls(centre or ((width - 1) / 2, (height - 1) / 2), math.hypot(width, height) / 2)
 
+    def through(self, pairs: np.ndarray) -> "Pencil":
+        """The pencil nearest to the lines through these pairs (..., 2, 2), by linear least squares."""
+        ends = np.insert((pairs.reshape(-1, 2, 2) - self.centre) / self.radius, 2, 1, axis=-1)
+        x, y, w = np.linalg.svd(np.cross(ends[:, 0], ends[:, 1]), full_matrices=False)[2][-1].tolist()
+        return self._replace(bearing=math.atan2(y, x), convergence=w / math.hypot(x, y) / self.radius)
+
     def coordinates(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For pixels (..., 2): how far along `bearing` each is, and its line's offset where it passes `centre`.
 

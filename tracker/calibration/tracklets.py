@@ -33,11 +33,20 @@ class Trails:
         key = np.unique(particle[finite], return_inverse=True)[1] * (2 * self.frames) + tick
         self.key, rows = np.unique(key, return_index=True)
         self.pixels = pixels[finite][rows].astype(float)
+        self.track, self.tick = np.divmod(self.key, max(2 * self.frames, 1))
+
+    def by_frame(self, least_travel: float) -> list[np.ndarray]:
+        """Each frame's pixels (n, 2), of the tracks that get at least this far from where they began."""
+        beginnings = self.pixels[np.searchsorted(self.track, self.track)]
+        far = np.linalg.norm(self.pixels - beginnings, axis=1) >= least_travel
+        rows = np.flatnonzero(np.isin(self.track, self.track[far]))
+        rows = rows[np.argsort(self.tick[rows], kind="stable")]
+        return np.split(self.pixels[rows], np.flatnonzero(np.diff(self.tick[rows])) + 1)
 
     def cut(self, samples: int, stride: int) -> Tracklets:
         """The moving tracklets of `samples` frames, `stride` apart, in windows spread over the frames."""
         span = samples * stride
-        track, tick = np.divmod(self.key, max(2 * self.frames, 1))
+        track, tick = self.track, self.tick
         crowd = max(len(self.key) / max(self.frames, 1), 1)
         windows = min(self.frames // span, MOST_WINDOWS, max(int(MOST_TRACKLETS / crowd), 2))
         starts = np.linspace(0, self.frames - span, windows).astype(int)

@@ -1,0 +1,146 @@
+"""How well each kind of calibration recovers simulated rigs, and how the mirror model fits real points.
+
+python benchmarks/study_calibration.py [SEEDS]
+"""
+
+import sys
+import time
+
+import numpy as np
+import scipy.io
+from measure import SAMPLES, print_table
+from score_tracks import umeyama
+
+from emberline.acquire.simulator import Scene, Simulation
+from emberline.acquire.simulator.targets import BOARD_CORNERS, BOARD_SQUARE, WAND_LENGTH
+from emberline.proto.errors import EmberlineError
+from emberline.proto.units import Length
+from emberline.tracker import calibration
+from emberline.tracker.calibration.pencil import Pencil, fit_pencil
+from emberline.tracker.calibration.result import rig_from_pencil
+
+FIRST_SEED = 100
+FRAMES = 128
+MIRRORED = {f"{count} particles": Scene(particles=count) for count in (5, 15, 100, 500)} | {
+    name: Scene.named(name)
+    for name in (
+        *(
+            "brownian cloud",
+            "streaks",
+            "turnover",
+            "dirt",
+            "second reflection",
+            "rolling shutter",
+            "distortion",
+        ),
+        *("mirror left", "mirror above", "mirror below", "rolled", "mirror at 38", "off-centre crop"),
+    )
+}
+UNMIRRORED = {name: Scene.named(name) for name in ("brownian", "drift", "vortex")} | {
+    "sparse drift": Scene.named("drift", particles=12),
+    "flame": Scene(mirror=False, particles=40),
+}
+RIGS = {
+    "45°": {},
+    "38°, barrel lens": {"mirror_angle": 38, "distortion": -0.03},
+    "left, cropped off centre, barrel lens": {"side": "left", "crop_offset": (60, -45), "distortion": -0.03},
+    "above, 55°": {"side": "above", "mirror_angle": 55},
+}
+# The photograph's size is not stored with its points. It has no effect on the residual without distortion.
+PHOTOGRAPH = (3264, 1836)
+
+
+def rig_errors(rig, truth):
+    """For exact pixels of a cloud: rms mm after the best turn, shift and scale, and that scale's error.
+
+    The turn cannot be a reflection, so a mirrored rig is off by millimetres.
+    """
+    points = np.random.default_rng(0).normal(0, [7, 7, 10], (500, 3))
+    found = rig.triangulate(truth.project(points))
+    matrix, shift = umeyama(found, points, handedness=1)
+    misses = found @ matrix.T + shift - points
+    return np.sqrt(np.sum(misses**2, axis=1).mean()), abs(np.cbrt(np.linalg.det(matrix)) - 1)
+
+
+def real_points(name, folder=SAMPLES / "mirror_points"):
+    """(140, 2 views, 2) pixels, marked by Asad Khan and Taimoor Hasan Khan on a curled sheet and its reflection."""
+    return scipy.io.loadmat(folder / name)["x"][:2].T.reshape(2, -1, 2).swapaxes(0, 1)
+
+
+def fit_real_points(pixels):
+    pencil = fit_pencil(Pencil.blank(PHOTOGRAPH).through(pixels), pixels[:, None]).pencil
+    rig = rig_from_pencil(pencil, PHOTOGRAPH, 45)
+    return pencil, calibration.Calibration.of(rig, pixels, rig.triangulate(pixels)).rig.residual
+
+
+def films(scene, seeds):
+    return (Simulation(scene.model_copy(update={"seed": seed})) for seed in seeds)
+
+
+def trails_of(simulation, frames):
+    return next(calibration.follow_spots(simulation.clip(frames), simulation.scene.fps, None, frames))
+
+
+def from_particles(simulation):
+    """The calibration or None, and the CPU milliseconds that it took."""
+    scene, trails, start = simulation.scene, trails_of(simulation, FRAMES), time.process_time()
+    found = calibration.calibrate_from_particles(trails, scene.size, simulation.scale, scene.mirror_angle)
+    return found, 1000 * (time.process_time() - start)
+
+
+def from_target(simulation):
+    if simulation.scene.motion == "wand":
+        return calibration.calibrate_from_wand(
+            trails_of(simulation, 600), simulation.scene.size, Length(WAND_LENGTH, "mm")
+        )
+    pictures = (frame.pixels for frame in simulation.clip(20))
+    return calibration.calibrate_from_board(pictures, BOARD_CORNERS, Length(BOARD_SQUARE, "mm"))
+
+
+def worst(results):
+    errors = (
+        np.array([rig_errors(rig, truth) for rig, truth in results]).reshape(-1, 2).max(axis=0, initial=0)
+    )
+    return {"worst rms, mm": errors[0], "worst scale error, %": 100 * errors[1]}
+
+
+def main():
+    seeds = range(FIRST_SEED, FIRST_SEED + (int(sys.argv[1]) if sys.argv[1:] else 5))
+    rows = []
+    for name, scene in (
+        MIRRORED | {f"no mirror: {name}": scene for name, scene in UNMIRRORED.items()}
+    ).items():
+        runs = [(*from_particles(simulation), simulation.rig) for simulation in films(scene, seeds)]
+        results = [(found.rig, truth) for found, _, truth in runs if found]
+        row = {"scene": name, "mirror found": f"{len(results)} of {len(runs)}"}
+        rows.append(
+            row | (worst(results) if results else {}) | {"CPU ms": np.median([run[1] for run in runs])}
+        )
+    print_table(rows)
+
+    rows = []
+    for target, fps in (("board", 2), ("wand", 60)):
+        for name, placement in RIGS.items():
+            results = []
+            for simulation in films(Scene.named(target, fps=fps, **placement), seeds):
+                try:
+                    results.append((from_target(simulation).rig, simulation.rig))
+                except EmberlineError as error:
+                    print(f"{target}, {name}: {error}", file=sys.stderr)
+            angle = max((abs(rig.mirror_angle - truth.mirror_angle) for rig, truth in results), default=None)
+            focal = max(
+                (100 * abs(rig.focal_length / truth.focal_length - 1) for rig, truth in results), default=None
+            )
+            row = {"target": target, "rig": name, "accepted": f"{len(results)} of {len(seeds)}"}
+            rows.append(row | worst(results) | {"angle error, °": angle, "focal length error, %": focal})
+    print_table(rows)
+
+    if SAMPLES.exists():
+        names = ("P4.mat", "P4_undistorted.mat")
+        print_table(
+            [{"real points": name, "residual, px": fit_real_points(real_points(name))[1]} for name in names]
+        )
+
+
+if __name__ == "__main__":
+    main()

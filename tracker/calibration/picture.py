@@ -1,0 +1,76 @@
+"""The picture by which a user judges a calibration."""
+
+import math
+
+import cv2
+import numpy as np
+
+from .result import Calibration
+
+WIDTH, MARGIN, FOOTER = 960, 44, 64
+MOST_MARKS = 1200
+MARK_LENGTH = 7  # pixels of the picture that the rms residual is drawn as, roughly
+# Blue, green, red. The two views differ also to colour-blind eyes.
+DIRECT, MIRRORED, AXIS, TEXT, GROUND = (60, 170, 255), (255, 190, 90), (255, 255, 255), (215, 215, 215), 24
+
+
+def draw_residuals(calibration: Calibration, frame: np.ndarray) -> bytes:
+    """A PNG of a frame with a ruler, the fitted points with their magnified residuals, and the z axis."""
+    rig = calibration.rig
+    zoom = WIDTH / max(rig.image_size)
+    dimmed = cv2.convertScaleAbs(frame, alpha=130 / max(np.percentile(frame, 99.9), 1))
+    backdrop = cv2.resize(dimmed, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    height, width = backdrop.shape
+    canvas = np.full((height + MARGIN + FOOTER, WIDTH + 2 * MARGIN, 3), GROUND, np.uint8)
+    canvas[MARGIN : MARGIN + height, MARGIN : MARGIN + width] = backdrop[..., None]
+
+    def place(pixels: np.ndarray) -> np.ndarray:
+        return (pixels + 0.5) * zoom - 0.5 + MARGIN
+
+    def lines(ends: np.ndarray, colour: tuple[int, int, int], thickness: int = 1) -> None:
+        sixteenths = list(np.round(16 * np.clip(ends, -1e4, 1e4)).astype(np.int32))
+        cv2.polylines(canvas, sixteenths, False, colour, thickness, cv2.LINE_AA, shift=4)
+
+    def write(text: str, x: float, y: float, colour: tuple[int, int, int] = TEXT) -> None:
+        cv2.putText(canvas, text, (int(x), int(y)), cv2.FONT_HERSHEY_SIMPLEX, 0.45, colour, 1, cv2.LINE_AA)
+
+    step = _round(max(rig.image_size) / 10)
+    for mark in range(0, max(rig.image_size), step):
+        at = place(np.array(mark)).item()
+        if mark < rig.image_size[0]:
+            lines(np.array([[[at, MARGIN - 6], [at, MARGIN]]]), TEXT)
+            write(str(mark), at - 4 * len(str(mark)), MARGIN - 11)
+        if mark < rig.image_size[1]:
+            lines(np.array([[[MARGIN - 6, at], [MARGIN, at]]]), TEXT)
+            write(str(mark), 2, at + 4)
+
+    magnification = _round(MARK_LENGTH / zoom / max(rig.residual or 0, 0.005))
+    shown = np.random.default_rng(0).permutation(len(calibration.pixels))[:MOST_MARKS]
+    axis = rig.project(np.outer([0, rig.scale * min(rig.image_size) / 4], [0, 0, 1]))
+    for view, (name, colour) in enumerate((("direct", DIRECT), ("mirror", MIRRORED))):
+        seen, residuals = calibration.pixels[shown, view], calibration.residuals[shown, view]
+        lines(place(np.stack([seen, seen + magnification * residuals], axis=1)), colour)
+        lines(place(np.stack([seen, seen], axis=1)), colour, 2)
+        lines(place(axis[None, :, view]), AXIS, 2)
+        write("z", *(place(axis[1, view]) + 6), AXIS)
+        write(name, WIDTH - 60 + 56 * view, MARGIN + height + 26, colour)
+    write(
+        f"{rig.pairs:,} pairs from the {rig.method}: residual {rig.residual:.3f} px rms, drawn {magnification} times "
+        "as long. White: the z axis, from the origin.",
+        MARGIN,
+        MARGIN + height + 26,
+    )
+    write(
+        "Residuals should look random. A pattern means a bent mirror, or a rig that moved.",
+        MARGIN,
+        MARGIN + height + 48,
+    )
+    return cv2.imencode(".png", canvas)[1].tobytes()
+
+
+def _round(value: float) -> int:
+    """The nearest of 1, 2, 5, 10, 20 and so on."""
+    decade = 10 ** max(math.floor(math.log10(value)), 0)
+    return min(
+        (decade * factor for factor in (1, 2, 5, 10)), key=lambda number: abs(math.log(number / value))
+    )

@@ -1,0 +1,81 @@
+"""From fitted geometry to a rig: its scale, its origin and axis, and how well it fits."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...proto.errors import EmberlineError
+from ...proto.rig import Rig, normalised
+from ...proto.units import PIXELS, Length
+from .pencil import Pencil
+
+AXIS_TOLERANCE = 0.01  # of the picture's diagonal: how well a user can read a pixel off a picture
+
+
+class Calibration(NamedTuple):
+    rig: Rig
+    pixels: np.ndarray
+    """(n, 2 views, 2): the points that were fitted."""
+    residuals: np.ndarray
+    """The same shape: from where the rig puts them to where they were seen."""
+
+    @classmethod
+    def of(cls, rig: Rig, pixels: np.ndarray, points: np.ndarray, **record: object) -> "Calibration":
+        """With the residuals of `points`, which were seen at `pixels`, and their summary in the rig."""
+        residuals = pixels - rig.project(points)
+        residual = round(math.sqrt(2 * np.mean(residuals**2)), 4)
+        return cls(rig.changed(pairs=len(pixels), residual=residual, **record), pixels, residuals)
+
+
+def rig_from_pencil(pencil: Pencil, image_size: tuple[int, int], mirror_angle: float) -> Rig:
+    """The rig with this vanishing point and angle, its mirror 1 away and its origin in the camera."""
+    angle = math.radians(mirror_angle)
+    focal_length = math.tan(angle) / abs(pencil.convergence)
+    sideways = math.copysign(math.cos(angle), pencil.convergence)
+    return Rig(
+        unit=PIXELS,
+        image_size=image_size,
+        focal_length=focal_length,
+        principal_point=pencil.centre,
+        distortion=(pencil.bulge * (focal_length / pencil.radius) ** 2, 0),
+        mirror_normal=(
+            sideways * math.cos(pencil.bearing),
+            sideways * math.sin(pencil.bearing),
+            math.sin(angle),
+        ),
+        mirror_distance=1,
+        origin=(0, 0, 0),
+    )
+
+
+def centred_on(pixels: np.ndarray, rig: Rig, scale: Length | None = None) -> Rig:
+    """The rig with its origin in the middle of the points seen at `pixels`, and with this `scale` there."""
+    origin = rig.origin + rig.triangulate(pixels).mean(axis=0) @ rig.axes
+    factor = scale.value * rig.focal_length / origin[2] if scale else 1
+    unit = scale.unit if scale else rig.unit
+    return rig.changed(origin=tuple(factor * origin), mirror_distance=factor * rig.mirror_distance, unit=unit)
+
+
+def with_axis(rig: Rig, marks: np.ndarray) -> Rig:
+    """The rig with its origin at the first of these marks (1 or 2, 2 views, 2), and z toward the second."""
+    points = rig.triangulate(marks)
+    in_camera = rig.origin + points @ rig.axes
+    miss = np.linalg.norm(rig.project(points) - marks, axis=-1).max()
+    behind_mirror = in_camera @ normalised(rig.mirror_normal) >= rig.mirror_distance
+    if not miss < AXIS_TOLERANCE * math.hypot(*rig.image_size) or behind_mirror.any():
+        raise EmberlineError(
+            "The pixels of --axis are not one point and its reflection: give the column and row in the direct "
+            "view, then in the mirror."
+        )
+    up = in_camera[1] - in_camera[0] if len(marks) == 2 else rig.up
+    if len(marks) == 2 and np.linalg.norm(up) < 20 * rig.scale:
+        raise EmberlineError(
+            "The two points of --axis are too close to give a direction: choose them far apart."
+        )
+    return rig.changed(
+        origin=tuple(in_camera[0]),
+        up=tuple(normalised(up)),
+        measured=(*rig.measured, "axis"),
+        assumed=[part for part in rig.assumed if part != "axis"],
+    )

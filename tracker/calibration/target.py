@@ -1,0 +1,153 @@
+"""A rig from a rigid target of known shape, which fixes what particles cannot: the angle, the lens, the scale."""
+
+import math
+from typing import Literal
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from ...proto.errors import EmberlineError
+from ...proto.rig import Part, Rig
+from .pencil import Pencil, robust_spread
+from .result import Calibration, centred_on, rig_from_pencil
+
+# The parameters, in the order in which they are let go. The first five are always fitted.
+BEARING, ANGLE, LOG_FOCAL_LENGTH, LOG_DISTANCE, BULGE, CENTRE_X, CENTRE_Y, OUTER_BULGE = range(8)
+FIRST_ANGLES = (20.0, 32.0, 45.0, 58.0, 70.0)
+WORTHWHILE = 0.03  # the share of the misfit that further parameters must remove
+MOST_DOUBT = 0.0025  # the standard error of a length in any direction, as a share of it
+WORST_RESIDUAL = 0.0035  # of half the picture's diagonal: 1 px at 480 x 360
+
+Method = Literal["board", "wand"]
+
+
+def calibrate_from_target(
+    pixels: np.ndarray, shape: np.ndarray, image_size: tuple[int, int], unit: str, method: Method
+) -> Calibration:
+    """Fit the rig to pixels (poses, points, 2 views in either order, 2) of a target with points `shape` (points, 3).
+
+    In each pose the points are triangulated, the target is laid onto them, and its projection is compared with
+    the pixels. So the poses need no parameters of their own.
+    """
+    pencil = Pencil.blank(image_size).through(pixels)
+    fit = _Fit(pencil.direct_first(pixels), shape - shape.mean(axis=0), pencil, image_size, unit)
+    values = fit.solve(min(map(fit.start, FIRST_ANGLES), key=fit.misfit), BULGE + 1)
+    pose_errors = np.sqrt(np.mean(fit.residuals(values).reshape(len(pixels), -1) ** 2, axis=1))
+    fit.pixels = fit.pixels[pose_errors <= 4 * np.median(pose_errors)]
+
+    values, free = fit.solve(values, BULGE + 1), BULGE + 1
+    for more in (CENTRE_Y + 1, OUTER_BULGE + 1):
+        trial, worthwhile = fit.solve(values, more), max(WORTHWHILE, 20 / fit.residuals(values).size)
+        if fit.misfit(trial) < (1 - worthwhile) * fit.misfit(values):
+            values, free = trial, more
+
+    measured: list[Part] = ["vanishing point", "mirror angle", "focal length", "distortion", "scale"]
+    assumed: list[Part] = ["axis"]
+    (measured if free > CENTRE_Y else assumed).append("principal point")
+    seen = fit.pixels.reshape(-1, 2, 2)
+    rig = centred_on(seen, fit.rig(values))
+    points = fit.laid_on(rig).reshape(-1, 3)
+    result = Calibration.of(rig, seen, points, method=method, measured=measured, assumed=assumed)
+    if (result.rig.residual or 0) > WORST_RESIDUAL * pencil.radius:
+        raise EmberlineError(
+            f"No rig fits this {method} better than {result.rig.residual:.1f} px: film a rigid one, moving slowly "
+            "and in focus, with the camera and mirror clamped."
+        )
+    if not (doubt := fit.doubt(values, free)) < MOST_DOUBT:
+        raise EmberlineError(
+            f"This footage leaves lengths uncertain by {min(doubt, 1):.1%}: film the {method} again, turned in "
+            "many directions and moved through the whole space that the particles fill."
+        )
+    return result
+
+
+class _Fit:
+    def __init__(
+        self, pixels: np.ndarray, shape: np.ndarray, pencil: Pencil, image_size: tuple[int, int], unit: str
+    ) -> None:
+        self.pixels, self.shape, self.pencil, self.image_size, self.unit = (
+            pixels,
+            shape,
+            pencil,
+            image_size,
+            unit,
+        )
+
+    def start(self, angle: float) -> np.ndarray:
+        """Parameters with this mirror angle, at the distance that gives the target its size."""
+        rig = rig_from_pencil(self.pencil, self.image_size, angle)
+        size = np.median(np.sqrt(rig.triangulate(self.pixels).var(axis=1).sum(axis=-1)))
+        distance = math.sqrt(self.shape.var(axis=0).sum()) / size
+        bearing = math.atan2(rig.mirror_normal[1], rig.mirror_normal[0])
+        return np.array(
+            [bearing, math.radians(angle), math.log(rig.focal_length), math.log(distance), 0, 0, 0, 0]
+        )
+
+    def rig(self, values: np.ndarray) -> Rig:
+        bearing, angle, focal_length = values[BEARING], values[ANGLE], math.exp(values[LOG_FOCAL_LENGTH])
+        reach = focal_length / self.pencil.radius
+        return Rig(
+            unit=self.unit,
+            image_size=self.image_size,
+            focal_length=focal_length,
+            principal_point=tuple(self.pencil.centre + self.pencil.radius * values[[CENTRE_X, CENTRE_Y]]),
+            distortion=(values[BULGE] * reach**2, values[OUTER_BULGE] * reach**4),
+            mirror_normal=(
+                math.cos(angle) * math.cos(bearing),
+                math.cos(angle) * math.sin(bearing),
+                math.sin(angle),
+            ),
+            mirror_distance=math.exp(values[LOG_DISTANCE]),
+            origin=(0, 0, 0),
+        )
+
+    def laid_on(self, rig: Rig) -> np.ndarray:
+        """The target in each pose, turned and moved to fit its triangulated points (orthogonal Procrustes)."""
+        points = rig.triangulate(self.pixels)
+        middles = points.mean(axis=1, keepdims=True)
+        u, _, vt = np.linalg.svd(self.shape.T @ (points - middles))
+        return middles + self.shape @ u @ vt
+
+    def residuals(self, values: np.ndarray) -> np.ndarray:
+        rig = self.rig(values)
+        return (self.pixels - rig.project(self.laid_on(rig))).ravel()
+
+    def misfit(self, values: np.ndarray) -> float:
+        return float(np.mean(abs(self.residuals(values))))
+
+    def solve(self, values: np.ndarray, free: int) -> np.ndarray:
+        """The best values, with only the first `free` of them changed."""
+        # Bounds keep footage that fixes nothing from sending the search out of range.
+        leeway = np.array([1, 1, 3, 3, 0.5, 1, 1, 0.5])[:free]
+        found = least_squares(
+            lambda head: self.residuals(np.r_[head, values[free:]]),
+            values[:free],
+            bounds=(values[:free] - leeway, values[:free] + leeway),
+            loss="soft_l1",
+            f_scale=2 * robust_spread(self.residuals(values)),
+            x_scale="jac",
+            max_nfev=60,
+        )
+        return np.r_[found.x, values[free:]]
+
+    def doubt(self, values: np.ndarray, free: int) -> float:
+        """The largest relative standard error among lengths in 13 directions through the filmed space."""
+        rig, nudge = self.rig(values), 1e-6
+        points = self.laid_on(rig).reshape(-1, 3)
+        directions = np.array(list(np.ndindex(3, 3, 3))[:13]) - 1
+        ends = rig.project(
+            points.mean(axis=0) + points.std(axis=0).max() * np.array([directions, -directions])
+        )
+
+        def outcome(values: np.ndarray) -> np.ndarray:
+            near, far = self.rig(values).triangulate(ends)
+            return np.r_[np.log(np.linalg.norm(far - near, axis=1)), self.residuals(values)]
+
+        slopes = (
+            np.array([outcome(values + nudge * step) - outcome(values) for step in np.eye(8)[:free]]).T
+            / nudge
+        )
+        lengths, residuals = np.split(slopes, [len(directions)])
+        # Twice the noise, as a pose's own freedom hides part of it and neighbouring poses err alike.
+        noise = 2 * self.residuals(values).std()
+        return float(noise * np.linalg.norm(lengths @ np.linalg.pinv(residuals), axis=1).max())
