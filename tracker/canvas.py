@@ -40,6 +40,7 @@ class Canvas:
         self._flat = self.grey.ravel(), self.residual.ravel()
         self._open = None if mask is None else np.not_equal(mask, IGNORED).astype(np.uint16)
         self._peaks = np.empty((MAX_SPOTS + 1, 4))
+        self._searches = 0
         self._usual_peaks = [0.0] * LEVELS
 
     def load(self, pixels: np.ndarray, dark: bool, scene: Record) -> None:
@@ -49,19 +50,20 @@ class Canvas:
         if self._open is not None:
             self.grey *= self._open
 
-    def peaks(self, scene: Record, step: int) -> Iterator[tuple[int, np.ndarray]]:
+    def peaks(self, scene: Record) -> Iterator[tuple[int, np.ndarray]]:
         """The peaks of each level, finest first. The caller takes them out of the residual before the next."""
+        self._searches += 1
         fresh, faintest = 0, max(LEAST_CONTRAST, 0.6 * FAINTEST * scene["typical_peak"])
         for level, (image, noise) in enumerate(zip(self._levels, self._noise, strict=True)):
             for finer in range(fresh, level):
                 halve(self._levels[finer], self._levels[finer + 1])
-            every = 1 if step < 3 else GAUGE_EVERY
+            every = 1 if self._searches <= 3 else GAUGE_EVERY
             # What is broad and faint is more often glow, or out of focus, than a particle.
             floor = faintest * 1.4**level
-            gauge(image, noise, step, every)
+            gauge(image, noise, self._searches, every)
             count = find_peaks(image, noise, floor, self._peaks)
             if every > 1 and count > FLOOD + 2 * self._usual_peaks[level]:
-                gauge(image, noise, step, 1)
+                gauge(image, noise, self._searches, 1)
                 count = find_peaks(image, noise, floor, self._peaks)
             self._usual_peaks[level] += 0.2 * (count - self._usual_peaks[level])
             fresh = level

@@ -31,19 +31,29 @@ def describe(scene: Record, rig: Rig) -> None:
     scene["basis"] = [normal, outward, np.cross(normal, outward)]
     scene["reference_u"], scene["reference_sine"] = angles.mean(), math.sin(angles.mean())
     scene["disparity"] = rig.focal_length * (angles[0] - angles[1])
+    scene["baseline"] = 2 * rig.mirror_distance
+    scene["world"] = np.vstack([scene["basis"], np.negative(rig.origin)]) @ rig.axes.T
 
 
-def triangulate(scene: Record, rig: Rig, charted: np.ndarray) -> np.ndarray:
-    """Rows of (u direct, u mirrored, e) as world points.
+@inner
+def locate(scene: Record, direct: float, mirrored: float, e: float) -> tuple[float, float, float]:
+    """The point of the world, in the run's unit, with these two u and this e. In a single view z is NaN.
 
     With the mirror at distance D, a point at h along its normal and ρ across it has
     cot θ = h / ρ directly and (2D − h) / ρ in the mirror.
     """
-    direct, mirrored = 1 / np.tan(charted[:, :2].T / scene["focal"] + scene["reference_u"])
-    azimuth = charted[:, 2] / (scene["focal"] * scene["reference_sine"])
-    across = 2 * rig.mirror_distance / (direct + mirrored)
-    points = np.stack([direct, np.cos(azimuth), np.sin(azimuth)], axis=1) * across[:, None]
-    return (points @ scene["basis"] - rig.origin) @ rig.axes.T
+    if scene.views == 1:
+        return direct * scene.scale, e * scene.scale, np.nan
+    near = 1 / math.tan(direct / scene.focal + scene.reference_u)
+    far = 1 / math.tan(mirrored / scene.focal + scene.reference_u)
+    azimuth, across = e / (scene.focal * scene.reference_sine), scene.baseline / (near + far)
+    along, outward, sideways = across * near, across * math.cos(azimuth), across * math.sin(azimuth)
+    world = scene.world
+    return (
+        along * world[0, 0] + outward * world[1, 0] + sideways * world[2, 0] + world[3, 0],
+        along * world[0, 1] + outward * world[1, 1] + sideways * world[2, 1] + world[3, 1],
+        along * world[0, 2] + outward * world[1, 2] + sideways * world[2, 2] + world[3, 2],
+    )
 
 
 @inner

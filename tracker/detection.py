@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from .fitting import IGNORED, NARROWEST, WIDEST, draw
-from .state import ALIVE, FREE, Record, inner, kernel, record, width
+from .state import ALIVE, CONFIRMED, FREE, Record, inner, kernel, record, width
 
 LEVELS = 4
 TILE = 32
@@ -215,11 +215,16 @@ def is_visible(spot: Record, grey: np.ndarray) -> bool:
 
 
 @kernel
-def weed(spots: np.ndarray, scene: Record, patch: Record, residual: np.ndarray, grey: np.ndarray) -> None:
-    """Erase the fits that failed: new spots that are no spots, and known ones that lost their light."""
+def weed(spots: np.ndarray, scene: Record, patch: Record, residual: np.ndarray, grey: np.ndarray) -> int:
+    """Erase the fits that failed: new spots that are no spots, and known ones that lost their light.
+
+    Returns how many spots that were seen lately are now without a fit.
+    """
+    missing = 0
     for i in range(scene.count):
         spot = spots[i]
         if spot.status != ALIVE or not spot.drawn:
+            missing += spot.status == ALIVE and spot.misses < CONFIRMED
             continue
         if spot.hits:
             failed = spot.light < 0.5 * spot.usual_peak
@@ -231,3 +236,5 @@ def weed(spots: np.ndarray, scene: Record, patch: Record, residual: np.ndarray, 
         if failed:
             draw(spot, patch, residual, grey, not failed)
             spot.status = ALIVE if spot.hits else FREE
+            missing += spot.hits > 0
+    return missing

@@ -21,13 +21,17 @@ from .linking import EDGE, predict, reclaim
 from .neighbours import new_grid, survey
 from .pairing import pair, share
 from .polarity import is_dark
-from .settling import POINT, report, settle
-from .state import ALIVE, AXIS, FWHM, RING, SCENE, SIGHTING, SPOT
+from .settling import report, settle
+from .state import ALIVE, AXIS, FWHM, RING, SCENE, SIGHTING, SPOT, TICK
 from .updating import measure, update
 
 LAG_SECONDS = 0.25
 SHORTEST_LAG, LONGEST_LAG = 4, 48
 """In frames. A spot cannot be confirmed in fewer, and gains nothing from more."""
+BLOCK = 12
+"""Steps that are smoothed at a time."""
+SEARCH_EVERY = 3
+"""While every spot is where it should be and none has come lately, new ones are sought only this often."""
 LONGEST_GAP = 64
 """After more dropped frames than this, no particle can be recognised."""
 EARLY_LESSONS = (3, 5, 8, 12, 20, 32)
@@ -62,25 +66,27 @@ class Engine:
         mask: np.ndarray | None,
         first_particle: int,
     ) -> None:
-        self.segment, self.rig, self._scale, self._fps = segment, rig, scale, fps
+        self.segment, self.rig, self._unit, self._fps = segment, rig, scale.unit, fps
         self.settled: list[Settled] = []
         """What has become final; the caller empties it."""
         self.knocked = False
         lag = min(max(int(LAG_SECONDS * fps), SHORTEST_LAG), LONGEST_LAG)
-        self._lag, self._block = lag, lag // 3
+        self._lag, self._block = lag, min(lag // 2, BLOCK)
         self._canvas, self._grid = Canvas(shape, mask), new_grid(shape)
         self._dark = False
         self._steps = self._stored = self._lessons = 0
-        self._numbers, self._times, self._gaps = np.zeros(RING, np.int64), np.zeros(RING), np.ones(RING)
+        self._clock, self._t = np.zeros(RING, TICK), 0.0
+        self._busy_until = SEARCH_EVERY
         self._patch, self._axis = np.zeros(1, PATCH)[0], np.zeros(1, AXIS)[0]
         self._found = np.empty(256, np.int64)
-        self._series = np.zeros((3, RING), motion.SAMPLE)
+        self._series = np.zeros((3, RING + 1), motion.SAMPLE)
         self._lesson = np.zeros((2 * motion.LEARN_SPOTS, motion.LEARN_STEPS), motion.SAMPLE)
         self._spots, self._history = np.zeros(0, SPOT), np.zeros((0, RING), SIGHTING)
         self._watch = KnockWatch()
 
         scene = self._scene = np.zeros(1, SCENE)[0]
         scene["views"], scene["next_particle"], scene["area"] = 1, first_particle, math.prod(shape)
+        scene["scale"], scene["fps"], scene["segment"] = scale.value, fps, segment.index
         # Broad guesses, which the first frames replace.
         scene["twinkle"], scene["birth_rate"], scene["speed"] = 0.01, 1.0, 9.0
         scene["noise"] = (0.3, 0.1, 0.01, 2.0)
@@ -108,18 +114,14 @@ class Engine:
     def step(self, frame: Frame) -> None:
         """Track one frame. If that shows the rig to be wrong, the segment ends and `knocked` is set."""
         scene, step = self._scene, self._steps
-        dt = max((frame.t - self._times[(step - 1) % RING]) * self._fps, 0.01) if step else 1.0
+        dt = max((frame.t - self._t) * self._fps, 0.01) if step else 1.0
         dark = self._dark
         if step % 8 == 0 and not scene["moving"] and (judged := is_dark(frame.pixels)) is not None:
             dark = judged
         if dt > LONGEST_GAP or dark != self._dark:
             self._start_afresh(dark)
         scene["step"], scene["dt"] = step, dt
-        self._numbers[step % RING], self._times[step % RING], self._gaps[step % RING] = (
-            frame.number,
-            frame.t,
-            dt,
-        )
+        self._clock[step % RING], self._t = (frame.t, dt, frame.number), frame.t
         self._fit(frame)
 
         spots, history = self._spots, self._history
@@ -141,20 +143,17 @@ class Engine:
     def tracks(self, frame: Frame, below: int = 2**62) -> Tracks:
         """The particles of the frame that was tracked last, with ids `below` this."""
         count = report(self._spots, self._scene, below, self._ids, self._views, self._values)
-        values = self._values[:count]
-        both = self._locate(values[:, :6].reshape(-1, 3)).reshape(count, 2, self.segment.dimensions)
+        values, dimensions = self._values[:count].copy(), self.segment.dimensions
         return Tracks(
             frame=frame.number,
             t=frame.t,
             segment=self.segment.index,
-            unit=self._scale.unit,
+            unit=self._unit,
             particle=self._ids[:count].copy(),
-            position=both[:, 0],
-            velocity=(both[:, 1] - both[:, 0]) * self._fps,
+            position=values[:, :dimensions],
+            velocity=values[:, 3 : 3 + dimensions],
             views=self._views[:count].copy(),
-            pixels=values[:, 6 : 10 if self.rig else 8]
-            .astype(np.float32)
-            .reshape(count, self.segment.dimensions - 1, 2),
+            pixels=values[:, 6:].reshape(count, 2, 2)[:, : dimensions - 1],
         )
 
     def finish(self) -> None:
@@ -170,24 +169,33 @@ class Engine:
         pictures = self._patch, canvas.residual, canvas.grey
         canvas.load(frame.pixels, self._dark, scene)
         predict(self._spots, scene)
-        survey(self._spots, scene, grid, found, 1)
         fit(self._spots, scene, *pictures)
-        weed(self._spots, scene, *pictures)
-        for level, peaks in canvas.peaks(scene, self._steps):
-            self._make_room(len(peaks))
-            if plant(peaks, level, self._spots, scene, canvas.hot, canvas.residual, canvas.grey):
-                fit(self._spots, scene, *pictures)
-                weed(self._spots, scene, *pictures)
+        if (
+            weed(self._spots, scene, *pictures)
+            or self._steps <= self._busy_until
+            or self._steps % SEARCH_EVERY == 0
+        ):
+            self._search()
         reclaim(self._spots, scene, grid, found, self._edges, self._totals, *pictures)
         survey(self._spots, scene, grid, found, 2)
         fit(self._spots, scene, *pictures)
         survey(self._spots, scene, grid, found, 0)
 
+    def _search(self) -> None:
+        scene, canvas = self._scene, self._canvas
+        pictures = self._patch, canvas.residual, canvas.grey
+        for level, peaks in canvas.peaks(scene):
+            self._make_room(len(peaks))
+            if plant(peaks, level, self._spots, scene, canvas.hot, canvas.residual, canvas.grey):
+                fit(self._spots, scene, *pictures)
+                weed(self._spots, scene, *pictures)
+                self._busy_until = self._steps + SEARCH_EVERY
+
     def _learn(self) -> None:
         """Learn the motion's noise: often while particles are new, then now and again."""
         early = self._lessons <= EARLY_LESSONS[-1]
         if early or self._steps % LESSON_EVERY == 0:
-            rows = motion.recent_series(self._spots, self._history, self._gaps, self._scene, self._lesson)
+            rows = motion.recent_series(self._spots, self._history, self._clock, self._scene, self._lesson)
             self._lessons += rows > 0
             if rows and (not early or self._lessons + 2 in EARLY_LESSONS):
                 motion.learn(self._lesson[:rows], self._scene["noise"], 4 if early else 1)
@@ -220,45 +228,29 @@ class Engine:
             np.empty((size, 10)),
         )
 
-    def _locate(self, charted: np.ndarray) -> np.ndarray:
-        if self.rig:
-            return chart.triangulate(self._scene, self.rig, charted)
-        return charted[:, ::2] * self._scale.value
-
     def _settle(self, end: int, horizon: int) -> None:
-        scene, steps = self._scene, np.arange(self._stored, end) % RING
-        points = np.zeros(int(scene["count"]) * len(steps) + 1, POINT)
-        count = settle(
-            self._spots, self._history, self._gaps, scene, end, horizon, self._series, self._axis, points
+        ticks = self._clock[np.arange(self._stored, end) % RING]
+        room = len(ticks), int(self._scene["count"])
+        tables, counts = (
+            (np.zeros(room, TRACK), np.zeros(room, DETECTION)),
+            np.zeros((len(ticks), 2), np.int64),
         )
-        points = points[np.lexsort((points["particle"][:count], points["step"][:count]))]
-        seen = points[points["views"] == scene["views"]]
-        tracks, detections = self._rows(points, "position", TRACK), self._rows(seen, "measured", DETECTION)
-        travel = self._locate(points["after"]) - self._locate(points["before"])
-        velocity = travel * (self._fps / np.maximum(points["span"], 0.01))[:, None]
-        tracks["vz"] = np.nan
-        for name, values in zip(("vx", "vy", "vz"), velocity.T, strict=False):
-            tracks[name] = values
-        tracks["particle"], tracks["views"] = points["particle"], points["views"]
-        tracks["uncertainty"] = np.sqrt(points["variance"]) * self._scale.value
-        self.settled.append(
-            Settled(self.segment, self.rig, self._numbers[steps], self._times[steps], tracks, detections)
+        settle(
+            self._spots,
+            self._history,
+            self._clock,
+            self._scene,
+            horizon,
+            self._series,
+            self._axis,
+            *tables,
+            counts,
         )
+        used = np.arange(room[1]) < counts.T[:, :, None]
+        # As raw bytes, rows are copied many times faster than field by field.
+        rows = [
+            table.view(f"V{table.itemsize}")[kept].view(table.dtype)
+            for table, kept in zip(tables, used, strict=True)
+        ]
+        self.settled.append(Settled(self.segment, self.rig, ticks["frame"].copy(), ticks["t"].copy(), *rows))
         self._stored = end
-
-    def _rows(self, points: np.ndarray, position: str, kind: np.dtype) -> np.ndarray:
-        """The columns that tracks and detections share."""
-        rows, steps = np.zeros(len(points), kind), points["step"] % RING
-        rows["frame"], rows["t"], rows["segment"] = (
-            self._numbers[steps],
-            self._times[steps],
-            self.segment.index,
-        )
-        rows["z"], rows["brightness"], rows["size"] = (
-            np.nan,
-            points["peak"],
-            points["size"] * self._scale.value,
-        )
-        for name, values in zip("xyz", self._locate(points[position]).T, strict=False):
-            rows[name] = values
-        return rows

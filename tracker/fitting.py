@@ -22,7 +22,8 @@ IGNORED = 0
 CROWDED = 0.02
 SHAPE_RATE = 0.35
 
-_MOST = (2 * math.ceil(REACH * WIDEST) + 3) ** 2
+LANES = 16
+_MOST = (2 * math.ceil(REACH * WIDEST) + 3) ** 2 + LANES
 # Each name is the product that is summed over a window of n pixels: of the residual r, the profile g, the
 # offset d = (x, y) from the spot's centre, and q = dᵀ S⁻¹ d.
 SUMS = record("n g gg gq ggqq r rg rrg rx ry rgx rgy rgxx rgxy rgyy ggxx ggxy ggyy")
@@ -65,6 +66,10 @@ def _gather(spot: Record, patch: Record, residual: np.ndarray, grey: np.ndarray)
             patch.x[k], patch.y[k] = np.int32(x), np.int32(y)
             patch.value[k], patch.grey[k] = residual[y, x], grey[y, x]
             k += np.uint64(1)
+    # Padding to whole vectors spares the loops their slow remainders.
+    while k % np.uint64(LANES):
+        patch.value[k], patch.grey[k] = 0.0, IGNORED
+        k += np.uint64(1)
     patch.size = k
 
 
@@ -215,7 +220,7 @@ def _refit(spot: Record, patch: Record, scene: Record) -> None:
     total = count = single(0)
     values, greys, sums = patch.value, patch.grey, patch.sums
     for k in range(patch.size):
-        used = single(greys[k] < clipped)
+        used = single((greys[k] < clipped) & (greys[k] != IGNORED))
         total, count = total + used * values[k], count + used
     level = np.float64(total / max(count, single(1)))
     _evaluate(spot, patch, spot.peak)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .chart import departure, expect
-from .fitting import draw
+from .fitting import CROWDED, draw
 from .motion import advance
 from .neighbours import index, near
 from .state import ALIVE, CONFIRMED, FREE, Record, inner, kernel, record, width
@@ -63,7 +63,7 @@ def predict(spots: np.ndarray, scene: Record) -> None:
             advance(spot.e, scene.dt, scene.noise, spot.agitation)
             expect(spot, scene)
             sure = spot.misses == 0 and _doubt(spot) < 0.7 * width(spot)
-            _restart(spot, spot.expected_x, spot.expected_y, np.int64(sure))
+            _restart(spot, spot.expected_x, spot.expected_y, sure * (1 + (spot.crowding > 5 * CROWDED)))
 
 
 @inner

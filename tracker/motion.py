@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from .state import ALIVE, AXIS, NOISE, RING, Record, inner, kernel, record, was_seen
+from .state import ALIVE, AXIS, NOISE, RING, Record, inner, is_fixture, kernel, record, was_seen
 
 MEMORY = 0.92
 """The share of its acceleration that a particle keeps from one frame to the next."""
@@ -117,7 +117,7 @@ def smooth(samples: np.ndarray, count: int, axis: Record, noise: Record, agitati
 
 @kernel
 def recent_series(
-    spots: np.ndarray, history: np.ndarray, gaps: np.ndarray, scene: Record, series: np.ndarray
+    spots: np.ndarray, history: np.ndarray, clock: np.ndarray, scene: Record, series: np.ndarray
 ) -> int:
     """Fill `series` with the latest u and e of some moving spots, and return how many rows that took."""
     rows = 0
@@ -125,14 +125,14 @@ def recent_series(
         # A prime stride spreads the sample over the picture.
         i = (scene.step + 100_003 * turn) % scene.count
         spot = spots[i]
-        if spot.status != ALIVE or spot.hits < 4 or (scene.moving and spot.roamed < 0.6):
+        if spot.status != ALIVE or spot.hits < 4 or is_fixture(spot, scene):
             continue
         for k in range(LEARN_STEPS):
             step = scene.step - LEARN_STEPS + 1 + k
             sighting, seen = history[i, step % RING], was_seen(spot, history[i], step)
             u, e = series[rows, k], series[rows + 1, k]
-            u.z, u.var, u.dt = sighting.u, sighting.var_u * seen, gaps[step % RING]
-            e.z, e.var, e.dt = sighting.e, sighting.var_e * seen, gaps[step % RING]
+            u.z, u.var, u.dt = sighting.u, sighting.var_u * seen, clock[step % RING].dt
+            e.z, e.var, e.dt = sighting.e, sighting.var_e * seen, clock[step % RING].dt
         rows += 2
         if rows == len(series):
             break

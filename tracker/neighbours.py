@@ -7,7 +7,7 @@ import numpy as np
 from .fitting import CROWDED
 from .state import ALIVE, CONFIRMED, Record, inner, kernel, width
 
-CELL = 16
+CELL = 8
 """Pixels along a cell of the grid. A cell holds its first spot, and each spot the `next`."""
 
 
@@ -105,4 +105,4 @@ def survey(spots: np.ndarray, scene: Record, grid: np.ndarray, found: np.ndarray
                 _disturb(other, spot, overlap, closeness, scene)
     for i in range(scene.count):
         if spots[i].crowding > 0.3 * CROWDED:
-            spots[i].due += sweeps
+            spots[i].due = max(spots[i].due, min(sweeps, 1 + (spots[i].crowding > 3 * CROWDED)))

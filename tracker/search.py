@@ -21,8 +21,8 @@ from .engine import Engine, Settled
 log = logging.getLogger(__name__)
 
 FIRST_ATTEMPT, LONGEST_WAIT, WINDOW = 32, 512, 256
-"""In steps that have particles. The wait doubles after each attempt."""
-FEWEST_STEPS = 24
+"""In steps that have particles. Each wait is longer than the one before."""
+FEWEST_STEPS, MOST_POINTS = 24, 20_000
 KEPT_BYTES = 240_000_000
 """Half of it is for reaching back, and half for the frames that arrive during an attempt."""
 REACH_SECONDS = 5.0
@@ -83,13 +83,13 @@ class MirrorSearch:
         if len(tracks.particle) >= 2:
             self._window.append(tracks)
             self._clock += 1
-            if self._clock - self._tried >= min(max(self._tried, FIRST_ATTEMPT), LONGEST_WAIT):
+            if self._clock - self._tried >= min(max(3 * self._tried, FIRST_ATTEMPT), LONGEST_WAIT):
                 self._begin()
         return self._review(wait=False)
 
     def finish(self) -> Engine | None:
         """Wait for the attempts, and make a last one if enough has been seen since."""
-        if self._clock >= FEWEST_STEPS and self._clock > 1.25 * self._tried:
+        if self._clock >= FEWEST_STEPS and self._clock > 2 * self._tried:
             self._begin()
         engine = self._review(wait=True)
         self._close()
@@ -109,7 +109,10 @@ class MirrorSearch:
     def _begin(self) -> None:
         self._tried = self._clock
         first_particle = self._flat.next_particle + RESERVED_IDS
-        job = list(self._window), max(self._steps - self._reach, 0), first_particle
+        window = list(self._window)
+        # Many particles fix a rig in few frames, and cost much to search.
+        window = window[-max(MOST_POINTS // len(window[-1].particle), 2 * FIRST_ATTEMPT) :]
+        job = window, max(self._steps - self._reach, 0), first_particle
         if self._worker:
             outcome = self._worker.submit(self._attempt, *job)
         else:

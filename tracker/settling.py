@@ -4,21 +4,10 @@ import math
 
 import numpy as np
 
+from .chart import locate
 from .motion import smooth
 from .pairing import CLASH, disagreement
-from .state import ALIVE, ENDED, FREE, FWHM, RING, Record, inner, is_fixture, kernel, record, was_seen
-
-# Positions are in the chart: (u, e) in a single view, else (u direct, u mirrored, e).
-POINT = record(
-    "peak size variance",
-    "step particle views",
-    position=("f8", 3),
-    before=("f8", 3),
-    after=("f8", 3),
-    measured=("f8", 3),
-    span="f8",
-)
-"""`before` and `after` are its positions a step earlier and later, `span` frames apart."""
+from .state import ALIVE, ENDED, FREE, FWHM, RING, Record, inner, is_fixture, kernel, was_seen, width
 
 CONTEXT = 5
 """Sightings on each side of a block that take part in smoothing it."""
@@ -36,11 +25,16 @@ S² / (S + N). With N / 2 in its place the result has the spectrum S to first or
 
 @kernel
 def report(
-    spots: np.ndarray, scene: Record, below: int, ids: np.ndarray, views: np.ndarray, values: np.ndarray
+    spots: np.ndarray,
+    scene: Record,
+    below: int,
+    ids: np.ndarray,
+    views: np.ndarray,
+    values: np.ndarray,
 ) -> int:
-    """Fill a row for each particle seen now, and count them.
+    """Fill a row for each particle that is seen now and has an id `below` this, and count them.
 
-    A row of `values` has the chart position, the same a frame later, and the pixel in each view.
+    A row of `values` has the position, the velocity, and the pixel in each view.
     """
     count = 0
     for i in range(scene.count):
@@ -52,8 +46,10 @@ def report(
         if seen == 0 or spot.clashes > 1 or (seen < scene.views and max(spot.u.xx, mate.u.xx) > VAGUEST**2):
             continue
         e, climb = 0.5 * (spot.e.x + mate.e.x), 0.5 * (spot.e.v + mate.e.v)
-        row[0], row[1], row[2] = spot.u.x, mate.u.x, e
-        row[3], row[4], row[5] = spot.u.x + spot.u.v, mate.u.x + mate.u.v, e + climb
+        x, y, z = locate(scene, spot.u.x, mate.u.x, e)
+        next_x, next_y, next_z = locate(scene, spot.u.x + spot.u.v, mate.u.x + mate.u.v, e + climb)
+        row[0], row[1], row[2] = x, y, z
+        row[3], row[4], row[5] = (next_x - x) * scene.fps, (next_y - y) * scene.fps, (next_z - z) * scene.fps
         row[6], row[7], row[8], row[9] = spot.seen_x, spot.seen_y, mate.seen_x, mate.seen_y
         ids[count], views[count] = spot.particle, seen
         count += 1
@@ -100,20 +96,39 @@ def _fill(
             shared.var = SMOOTHING / (a + b)
 
 
+@inner
+def _stamp(
+    row: Record, tick: Record, place: tuple[float, float, float], peak: float, size: float, scene: Record
+) -> None:
+    """The columns that tracks and detections share."""
+    row.frame, row.t, row.segment = tick.frame, tick.t, scene.segment
+    row.x, row.y, row.z = place
+    row.brightness, row.size = peak, size * scene.scale
+
+
+@inner
+def _smoothed(series: np.ndarray, k: int, scene: Record) -> tuple[float, float, float]:
+    return locate(scene, series[0, k].smoothed, series[1, k].smoothed, series[2, k].smoothed)
+
+
 @kernel
 def settle(
     spots: np.ndarray,
     history: np.ndarray,
-    gaps: np.ndarray,
+    clock: np.ndarray,
     scene: Record,
-    end: int,
     horizon: int,
     series: np.ndarray,
     axis: Record,
-    points: np.ndarray,
-) -> int:
-    """Fill `points` for the steps from `scene.settled` up to `end`, given those up to `horizon`, and count them."""
-    count = 0
+    tracks: np.ndarray,
+    detections: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Write the rows of the next steps, knowing those up to `horizon`, and free the spots that are done with.
+
+    Each step has a line of `tracks` and of `detections`, and in `counts` the rows used in each.
+    """
+    end = scene.settled + len(counts)
     for i in range(scene.count):
         spot = spots[i]
         if spot.status == FREE or spot.particle < 0 or spot.side or is_fixture(spot, scene):
@@ -131,39 +146,43 @@ def settle(
         _fill(i, j, first, length, spots, history, scene, series)
         for row in range(0, 3, 3 - scene.views):
             for k in range(length):
-                series[row, k].dt = gaps[(first + k) % RING]
-            smooth(series[row], length, axis, scene.noise, max(spot.agitation, mate.agitation))
+                series[row, k].dt = clock[(first + k) % RING].dt
+            smooth(series[row], length, axis, scene.noise, 1.0)
 
-        peak, size = spot.peak, 0.0
+        peak, size = spot.usual_peak, FWHM * width(spot)
+        before, here = (
+            _smoothed(series, max(begin - first - 1, 0), scene),
+            _smoothed(series, begin - first, scene),
+        )
         for step in range(begin, stop):
-            k, point = step - first, points[count]
-            earlier, later = max(k - 1, 0), min(k + 1, length - 1)
-            point.step, point.particle = step, spot.particle
-            point.views = np.int64(series[0, k].var > 0) + np.int64(series[1, k].var > 0)
-            point.span = (series[0, k].dt if k else 0.0) + (series[0, later].dt if later > k else 0.0)
-            point.variance = worst = 0.0
-            for row in range(0, 3, 3 - scene.views):
-                point.position[row] = series[row, k].smoothed
-                point.before[row], point.after[row] = (
-                    series[row, earlier].smoothed,
-                    series[row, later].smoothed,
-                )
-                variance = series[row, k].smoothed_var / SMOOTHING
-                point.variance += variance / (scene.views + 1)
-                worst = max(worst, series[row, k].smoothed_var)
+            k, line, tick = step - first, step - scene.settled, clock[step % RING]
+            direct, mirrored, shared = series[0, k], series[1, k], series[2, k]
             mine, theirs = history[i, step % RING], history[j, step % RING]
-            if series[0, k].var > 0:
+            after = _smoothed(series, min(k + 1, length - 1), scene)
+            views = np.int64(direct.var > 0) + np.int64(mirrored.var > 0)
+            if direct.var > 0:
                 peak, size = np.float64(mine.peak), np.float64(mine.size)
-            point.peak, point.size = peak, size if size else FWHM * math.sqrt(0.5 * (spot.sxx + spot.syy))
-            if point.views == scene.views:
-                point.measured[0], point.measured[1] = mine.x, theirs.x
-                point.measured[2] = (mine.y * theirs.var_e + theirs.y * mine.var_e) / (
-                    mine.var_e + theirs.var_e
+            if views == scene.views:
+                e = (mine.y * theirs.var_e + theirs.y * mine.var_e) / (mine.var_e + theirs.var_e)
+                measured = locate(scene, np.float64(mine.x), np.float64(theirs.x), np.float64(e))
+                _stamp(detections[line, counts[line, 1]], tick, measured, peak, size, scene)
+                counts[line, 1] += 1
+            if views == scene.views or max(direct.smoothed_var, mirrored.smoothed_var) < VAGUEST**2:
+                point = tracks[line, counts[line, 0]]
+                counts[line, 0] += 1
+                _stamp(point, tick, here, peak, size, scene)
+                rate = scene.fps / max(direct.dt * (k > 0) + series[0, k + 1].dt * (step < last), 0.01)
+                point.vx, point.vy = (after[0] - before[0]) * rate, (after[1] - before[1]) * rate
+                point.vz, point.particle, point.views = (after[2] - before[2]) * rate, spot.particle, views
+                variance = (direct.smoothed_var + mirrored.smoothed_var + shared.smoothed_var) / (
+                    scene.views + 1
                 )
-            count += point.views == scene.views or worst < VAGUEST**2
+                point.uncertainty = scene.scale * math.sqrt(
+                    variance / (SMOOTHING if views == scene.views else 1)
+                )
+            before, here = here, after
     for i in range(scene.count):
         spot = spots[i]
         if spot.status == ENDED and max(spot.last, spots[spot.mate].last) < end:
             spot.status = FREE
     scene.settled = end
-    return count

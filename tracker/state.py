@@ -54,6 +54,9 @@ NOISE = record("x v a fit")
 # One step of a spot's history. `var_u` is 0 if it was not seen.
 SIGHTING = np.dtype([(name, "f4") for name in ("u", "e", "var_u", "var_e", "x", "y", "peak", "size")])
 
+# One step of the clock: the frame's number and time, and the frames elapsed since the step before.
+TICK = record("t dt", "frame")
+
 SPOT = record(
     floats="""
         x y peak sxx sxy syy  slope_x slope_y
@@ -90,19 +93,20 @@ SCENE = record(
     floats="""
         dt ceiling typical_peak twinkle birth_rate area speed
         tolerance loosest ratio
-        focal reference_u reference_sine disparity
+        focal reference_u reference_sine disparity baseline scale fps
     """,
-    integers="views count step next_particle moving settled hot planted",
+    integers="views count step next_particle moving settled hot planted segment",
     noise=NOISE,
     lens=("f8", 5),
     basis=("f8", (3, 3)),
+    world=("f8", (4, 3)),
 )
 """
 dt: frames since the last step. ceiling: the brightest grey level so far. area: of the picture.
 typical_peak, twinkle: the peak of a common spot, and the relative variance of a peak from frame to frame.
 birth_rate: new spots a frame. speed: the mean square velocity on one axis. moving: whether most spots move.
 tolerance, loosest: the variance of a true pair's offset, and its limit. ratio: log of a reflection's dimming.
-focal .. disparity, lens, basis: see `chart`.
+focal .. scale, lens, basis, world: see `chart`.
 count: slots in use, free ones among them. settled: steps stored so far. hot: hot pixels known.
 planted: spots started so far.
 """
