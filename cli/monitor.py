@@ -22,7 +22,7 @@ def monitor(
         str | None,
         typer.Argument(
             metavar="[ENDPOINT|RUN]",
-            help="A pipeline's telemetry, by default that of the one running here; or with --web, a run folder.",
+            help="A pipeline's telemetry (default: the one running here) or, with --web, a run.",
         ),
     ] = None,
     json: Annotated[
@@ -67,13 +67,16 @@ def _announce(address: str) -> None:
 
 
 def _show_run(path: Path, port: int, model: "Model | None") -> None:
+    from ..acquire.recorded import Recording
     from ..monitor.dashboard import Dashboard
     from ..monitor.loopback import serve_http
     from ..monitor.run_feed import RunFeed
     from ..proto.run import open_run
 
     run = open_run(path)
-    serve_http(Dashboard(RunFeed(run, None), model).app, port, threading.Event(), _announce)
+    serve_http(
+        Dashboard(RunFeed(run, Recording(run.recording).frame), model).app, port, threading.Event(), _announce
+    )
 
 
 def _show_pipeline(endpoint: str | None, port: int, keys: Path | None, model: "Model | None") -> None:

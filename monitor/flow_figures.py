@@ -53,7 +53,7 @@ def mean_flow_figure(summary: Summary, units: Units, image: bool) -> Figure | No
 def flow_figure(
     flow: FlowMap, units: Units, image: bool, planes: Sequence[str] = tuple(PLANES), shade: str = "vorticity"
 ) -> Figure:
-    """Velocity as arrows over vorticity or diffusivity. Of a 3D map, the fullest layer of cells in each plane."""
+    """Velocity as arrows over vorticity or diffusivity; in 3D, the fullest layer of cells in each plane."""
     flat = flow.centre.shape[1] == 2
     caption = "Arrows give the velocity in each cell, estimated without linking"
     caption += "." if flat else ", for the layer of cells that holds most points."

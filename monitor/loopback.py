@@ -24,9 +24,9 @@ HEADERS = [
 
 
 def is_own(headers: Headers) -> bool:
-    """A foreign Host is a site whose name was pointed at this machine; a foreign Origin is another site's script."""
+    """A foreign Host is a name that was pointed at this machine, and a foreign Origin another site."""
     host = headers.get("host", "")
-    # Browsers send no Origin for an image or a script, but do say who asks. A link from elsewhere is harmless.
+    # Browsers send no Origin for an image, but do say who asks. A link from elsewhere is harmless.
     asker = headers.get("sec-fetch-site", "none") in ("none", "same-origin")
     return (
         OWN_HOST.fullmatch(host) is not None
@@ -57,7 +57,7 @@ def serve_http(app: ASGIApp, port: int, stop: threading.Event, on_ready: Callabl
         raise EmberlineError(
             f"The dashboard cannot use port {port} ({reason}): choose another --port."
         ) from None
-    # Accepted sockets inherit this. Without it a short reply waits 40 ms for the acknowledgement of its header.
+    # Accepted sockets inherit this. Without it, a short reply waits 40 ms behind its header.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     options = {
         "ws": "none",

@@ -39,7 +39,7 @@ def write_report(
     model: "str | Path | Model | None" = None,
     segment: int | None = None,
 ) -> None:
-    """Write one HTML file that describes a run or a table of tracks, and compares a model's tracks with it."""
+    """Write one HTML file on a run or a table of tracks and, given a model, on how its tracks compare."""
     dataset = narrowed(source if isinstance(source, Dataset) else load(source), segment)
     model = generator.load_model(model) if isinstance(model, str | Path) else model
     # First, because a model that does not suit the data should be refused before the long pass.
@@ -60,10 +60,11 @@ def write_report(
 
 
 def _quality(dataset: Dataset, summary: Summary, units: Units) -> Section:
+    missing = summary.missing / (summary.points + summary.missing)
     facts = {
         "Points seen": f"{summary.points:,}",
         "Track length": f"median {np.median(summary.lengths):,.0f} points, longest {summary.lengths.max():,}",
-        "Gaps inside tracks": f"{summary.missing:,} points ({summary.missing / (summary.points + summary.missing):.2%})",
+        "Gaps inside tracks": f"{summary.missing:,} points ({missing:.2%})",
     }
     if "views" in summary.sample:
         facts["Filled in, and left out here"] = f"{summary.filled_in:,} points"
@@ -107,8 +108,8 @@ def _msd(summary: Summary, units: Units) -> Section:
         section.figures = [*section.figures, figures.cylindrical_msd_figure(msd, units)]
         line = f"through {vector(axis.point)} {units.length}"
         section.text = (
-            f"The cylindrical axis was fitted to the flow. It runs {line} along {vector(axis.direction)}, and a "
-            f"flow symmetric about it explains {axis.explained:.0%} of the velocity's variance."
+            f"The cylindrical axis was fitted to the flow. It runs {line} along {vector(axis.direction)}, "
+            f"and a flow symmetric about it explains {axis.explained:.0%} of the velocity's variance."
             if axis.fitted
             else f"The motion shows no axis of symmetry, so the cylindrical axis is assumed: along z, {line}."
         )
@@ -192,8 +193,8 @@ def _estimates(dataset: Dataset, units: Units) -> Section:
 def _model(model: "Model", dataset: Dataset) -> Section:
     scores, info = generator.score(model, dataset), model.info
     text = (
-        f"The {info.architecture} model, trained on {info.training.tracks:,} tracks. The figures are numbered "
-        "as in Liu, Gan and Chakrabarty (arXiv 1811.11896)."
+        f"The {info.architecture} model, trained on {info.training.tracks:,} tracks. The figures are "
+        "numbered as in Liu, Gan and Chakrabarty (arXiv 1811.11896)."
     )
     drawn = compare(scores.measured, {"generated": scores.generated}, info.fps, dataset.unit)
     return Section("Generated tracks", text, figures=drawn, table=scores.rows())

@@ -31,7 +31,7 @@ class OneSegment(Run):
 
 
 def narrowed(dataset: Dataset, index: int | None) -> Dataset:
-    """That segment; by default everything, or the longest segment if each has its own rig and so its own origin."""
+    """That segment. By default all, or the longest if their rigs, and so their origins, differ."""
     if not (run := dataset.run):
         if index is not None:
             raise EmberlineError(

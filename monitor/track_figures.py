@@ -37,8 +37,8 @@ def msd_label(name: str, units: Units) -> str:
 def msd_figure(msd: Msd, units: Units) -> Figure:
     """The MSD along each Cartesian axis and in all."""
     caption = (
-        "Averaged over every pair of seen points of every track. Bands are 95% intervals from the differences "
-        "between tracks. The dashed lines have the slopes of diffusive (1) and ballistic (2) motion."
+        "Averaged over every pair of seen points of every track. Bands are 95% intervals from the "
+        "differences between tracks. The dashed lines are diffusive (slope 1) and ballistic (slope 2)."
     )
     figure = Figure("msd", "Mean squared displacement", caption, height=380)
     panel = figure.panel(f"lag ({units.time})", msd_label("total", units), log="xy")

@@ -218,7 +218,7 @@ class SpaceView extends CanvasView {
     texts.forEach(([point, text]) => this.text(onScreen(point), text, "#929dad"));
     if (this.generated) this.lines(placed(this.generated, place), GENERATED, 0.55);
     this.marks = placed(trails, place).map((trail, i) => ({ particle: particles[i], trail }));
-    const isFollowing = followed?.particles[0] === this.followed;
+    const isFollowing = followed?.particles.includes(this.followed);
     this.trails(isFollowing ? 0.6 : 1, true);
     if (!isFollowing) return;
     if (this.futures) this.lines(placed(this.futures, place), GENERATED, 0.8);
