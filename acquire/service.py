@@ -27,7 +27,8 @@ REPLAY_BACKLOG = 16
 def serve(stage: Stage) -> None:
     settings = stage.settings
     source, scale = open_source(settings)
-    with closing(source), StageWriter(stage) as writer, ExitStack() as recording:
+    # The writer closes last, to keep what the others say as they close.
+    with StageWriter(stage) as writer, closing(source), ExitStack() as recording:
         backlog = source.info.backlog
         sender = Sender(stage, "frames", backlog if settings.live else min(backlog, REPLAY_BACKLOG))
         stage.report(ready=True)
@@ -57,7 +58,6 @@ def serve(stage: Stage) -> None:
         reason = "stopped" if stage.stop.is_set() else "complete"
         stage.report(progress=Progress(frames=sent, dropped=next_number - skipped - sent))
         sender.finish(End(stream=stream, frames=next_number, reason=reason))
-        recording.close()
         writer.describe(ended=reason)
 
 

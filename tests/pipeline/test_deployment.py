@@ -1,0 +1,113 @@
+"""Stages on separate machines, batches, and the systemd units."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+from pipelines import Background
+from support import EMBERLINE, REPOSITORY, emberline
+
+from emberline.proto.run import open_run
+
+
+@pytest.fixture
+def two_hosts():
+    """Command prefixes for two network namespaces that reach only each other, as 10.77.0.1 and 10.77.0.2."""
+    names = [f"emberline-{os.getpid()}-{number}" for number in (1, 2)]
+    if (
+        not shutil.which("ip")
+        or subprocess.run(["ip", "netns", "add", names[0]], capture_output=True).returncode
+    ):
+        pytest.skip("cannot make network namespaces")
+    try:
+        commands = [
+            f"netns add {names[1]}",
+            f"link add wire netns {names[0]} type veth peer wire netns {names[1]}",
+        ]
+        for number, name in enumerate(names, 1):
+            commands += [f"-n {name} address add 10.77.0.{number}/24 dev wire", f"-n {name} link set wire up"]
+        for command in commands:
+            subprocess.run(["ip", *command.split()], check=True)
+        yield [("ip", "netns", "exec", name) for name in names]
+    finally:
+        for name in names:
+            subprocess.run(["ip", "netns", "delete", name])
+
+
+def test_stages_on_two_hosts_give_the_same_run(two_hosts, flame, flame_clip, flame_run, tmp_path):
+    near, far = two_hosts
+    emberline("keys", tmp_path / "keys")
+    keys = ("--keys", tmp_path / "keys")
+    frames, points = (
+        ("--frames-endpoint", "tcp://10.77.0.2:5600"),
+        ("--points-endpoint", "tcp://10.77.0.1:5601"),
+    )
+    scale = ("--scale", f"{flame.scale.value}mm/px")
+    with (
+        Background(
+            "--stages=source", "--replay", flame_clip, *frames, *keys, "--out", tmp_path / "a", prefix=near
+        ) as a,
+        Background(
+            "--stages=tracker", *scale, *frames, *points, *keys, "--out", tmp_path / "b", prefix=far
+        ) as b,
+        Background("--stages=infer", *points, *keys, "--out", tmp_path / "c", prefix=near) as c,
+    ):
+        assert a.finish()["frames"] == b.finish()["frames"] == 1050
+        c.finish()
+    for folder in "ac":
+        shutil.copytree(tmp_path / folder, tmp_path / "b", dirs_exist_ok=True)
+    merged, whole = open_run(tmp_path / "b"), open_run(flame_run)
+    pd.testing.assert_frame_equal(merged.tracks(), whole.tracks(), check_exact=True)
+    pd.testing.assert_frame_equal(merged.estimates(), whole.estimates(), check_exact=True)
+
+
+@pytest.fixture
+def short_clip(flame, tmp_path):
+    flame.write_clip(tmp_path / "=short.avi", 100)
+    return tmp_path / "=short.avi"
+
+
+def test_a_batch_survives_a_bad_recording_and_skips_only_what_still_stands(short_clip, tmp_path):
+    def statuses(*arguments, succeeds=True):
+        done = emberline("batch", *arguments, "--out", tmp_path / "out", "--json", succeeds=succeeds)
+        return [outcome["status"] for outcome in json.loads(done.stdout)["recordings"]]
+
+    (tmp_path / "bad.avi").write_text("not a video")
+    assert statuses(tmp_path / "bad.avi", short_clip, "--jobs", 1, succeeds=False) == ["failed", "done"]
+    summary = pd.read_csv(tmp_path / "out" / "summary.csv")
+    assert summary["run"].tolist() == ["'=short", "bad"]
+    assert summary["frames"][0] == 100 and "bad.avi" in summary["error"][1]
+    assert statuses(short_clip) == ["skipped"]
+    assert statuses(short_clip, "--scale", "0.2mm/px") == ["done"]
+    assert [open_run(tmp_path / "out" / name).unit for name in ("=short.old-1", "=short")] == ["px", "mm"]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_batch_on_a_cluster(short_clip, tmp_path):
+    from distributed import LocalCluster
+
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
+        emberline(
+            "batch", short_clip.name, "--out", "out", "--scheduler", cluster.scheduler_address, cwd=tmp_path
+        )
+    assert pd.read_csv(tmp_path / "out" / "summary.csv")[["status", "frames"]].to_numpy().tolist() == [
+        ["done", 100]
+    ]
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is absent")
+def test_the_units_verify(tmp_path):
+    units = []
+    for unit in (REPOSITORY / "deploy").glob("*.service"):
+        units.append(tmp_path / unit.name.replace("@", "@whole"))
+        units[-1].write_text(unit.read_text().replace("/opt/emberline/bin", EMBERLINE.rpartition("/")[0]))
+    done = subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", *units], capture_output=True)
+    assert (len(units), done.returncode, done.stderr) == (2, 0, b"")

@@ -1,0 +1,64 @@
+"""The direction of imports, and what an installed Emberline holds."""
+
+import ast
+import shutil
+import subprocess
+import sys
+import zipfile
+from importlib.util import resolve_name
+
+import pytest
+from support import REPOSITORY
+
+MAY_IMPORT = {
+    "proto": set(),
+    "acquire": {"proto"},
+    "infer": {"proto"},
+    "tracker": {"proto", "infer"},
+    "generator": {"proto", "infer"},
+    "monitor": {"proto", "infer", "generator"},
+    "cli": {"proto", "infer", "generator", "monitor", "acquire", "tracker"},
+}
+
+
+def imports_of(path):
+    package = ".".join(("emberline", *path.relative_to(REPOSITORY).parent.parts))
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_imports_point_one_way(package):
+    names = {name for path in (REPOSITORY / package).rglob("*.py") for name in imports_of(path)}
+    assert names
+    assert {name.split(".")[1] for name in names if name.startswith("emberline.")} <= {
+        package,
+        *MAY_IMPORT[package],
+    }
+
+
+def test_help_loads_nothing_slow():
+    command = "import sys; sys.argv = ['emberline', '--help']; from emberline.cli.main import emberline; emberline()"
+    done = subprocess.run([sys.executable, "-X", "importtime", "-c", command], capture_output=True, text=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "train-export" in done.stdout and "typer" in loaded
+    assert not loaded & {"numpy", "pydantic", "zmq", "pandas", "torch"}
+
+
+def test_the_wheel_holds_every_source_file_and_needs_no_torch(tmp_path):
+    source = tmp_path / "source"
+    for package in MAY_IMPORT:
+        shutil.copytree(REPOSITORY / package, source / package, ignore=shutil.ignore_patterns("__pycache__"))
+    files = {f"emberline/{path.relative_to(source)}" for path in source.rglob("*") if path.is_file()}
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(REPOSITORY / name, source)
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation"], cwd=source, check=True)
+    with zipfile.ZipFile(next((source / "dist").iterdir())) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info" not in name} == files
+        metadata = wheel.read(next(name for name in wheel.namelist() if name.endswith("METADATA"))).decode()
+    requirements = [line for line in metadata.splitlines() if line.startswith("Requires-Dist: torch")]
+    assert requirements and all("extra ==" in line for line in requirements)
