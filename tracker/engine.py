@@ -37,6 +37,8 @@ LONGEST_GAP = 64
 EARLY_LESSONS = (3, 5, 8, 12, 20, 32)
 LESSON_EVERY = 64
 EDGES_PER_SPOT = 24
+SPARE = 16
+"""Free slots for the pairs that part in one step."""
 
 
 class Settled(NamedTuple):
@@ -123,6 +125,7 @@ class Engine:
         scene["step"], scene["dt"] = step, dt
         self._clock[step % RING], self._t = (frame.t, dt, frame.number), frame.t
         self._fit(frame)
+        self._make_room(SPARE)
 
         spots, history = self._spots, self._history
         measure(spots, history, scene, self._grid, self._found, self._canvas.grey)
@@ -217,7 +220,7 @@ class Engine:
                 f"A frame holds more than {MAX_SPOTS:,} spots, which is too many to track: check the focus and "
                 "the lighting, or hide what is not a particle with --mask."
             )
-        size = max(3 * (used + more) // 2, 64)
+        size = max(3 * (used + more) // 2, 4 * SPARE)
         spots, history = np.zeros(size, SPOT), np.zeros((size, RING), SIGHTING)
         spots[:used], history[:used] = self._spots[:used], self._history[:used]
         self._spots, self._history = spots, history

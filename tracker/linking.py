@@ -72,14 +72,19 @@ def _flux(spot: Record) -> float:
 
 
 @inner
+def _gaussian(u: float, e: float, var_u: float, var_e: float) -> float:
+    return math.exp(-0.5 * (u**2 / var_u + e**2 / var_e)) / (2 * math.pi * math.sqrt(var_u * var_e))
+
+
+@inner
 def _odds(spot: Record, new: Record, scene: Record) -> float:
     """How much likelier it is that `new` is this spot than that one has gone and another has come."""
     du, de = departure(spot, new.x, new.y)
     blur = new.noise * scene.noise.fit / (new.information + 1e-9) + 0.02 * (new.sxx + new.syy)
     var_u, var_e = spot.u.xx + blur, spot.e.xx + blur
-    distance = 0.5 * (du**2 / var_u + de**2 / var_e)
-    density = math.exp(-distance) + WILD_SHARE / WILD_VARIANCE * math.exp(-distance / WILD_VARIANCE)
-    density /= 2 * math.pi * math.sqrt(var_u * var_e)
+    swerve = 0.5 + 0.05 * (spot.u.v**2 + spot.e.v**2)
+    density = _gaussian(du, de, var_u, var_e)
+    density += WILD_SHARE * _gaussian(du, de, WILD_VARIANCE * var_u + swerve, WILD_VARIANCE * var_e + swerve)
     # Looks tell spots apart, unless one of them is two spots blended.
     spread = 2 * scene.twinkle + 0.005 + 2 * new.noise / new.peak**2
     unlike = math.log(new.peak / spot.usual_peak) ** 2 / spread
@@ -90,6 +95,14 @@ def _odds(spot: Record, new: Record, scene: Record) -> float:
     staying = (10.0 if spot.hits >= CONFIRMED else 2.0) / (1 + 3 * spot.misses)
     # New spots appear among the others, which seldom fill the picture.
     return staying * looks * density * 0.1 * scene.area / scene.birth_rate
+
+
+@inner
+def _loosen(axis: Record, miss: float, scene: Record) -> None:
+    """Allow for a jump, or in smooth motion a kick, that would explain so large a miss."""
+    extra = max(miss**2 / 4 - axis.xx, 0.0)
+    kick = extra * (1 - scene.noise.x / (scene.noise.x + scene.noise.v + scene.noise.a))
+    axis.xx, axis.xv, axis.vv = axis.xx + extra, axis.xv + 0.5 * kick, axis.vv + kick
 
 
 @kernel
@@ -111,7 +124,10 @@ def reclaim(
         spot = spots[i]
         if spot.status != ALIVE or spot.drawn or (spot.misses and _doubt(spot) > BLURRIEST):
             continue
-        radius = min(6 * _doubt(spot) + 3 * width(spot), FURTHEST)
+        # A particle that is long lost is better recognised by both its views.
+        if spot.mate >= 0 and spot.misses > CONFIRMED and _doubt(spot) > 2 * width(spot):
+            continue
+        radius = min(6 * _doubt(spot) + 3 * width(spot) + 0.5 * (abs(spot.u.v) + abs(spot.e.v)), FURTHEST)
         for k in range(near(spots, grid, spot.expected_x, spot.expected_y, radius, found)):
             if spots[found[k]].hits == 0 and count < len(edges):
                 edge = edges[count]
@@ -127,7 +143,8 @@ def reclaim(
                 new.status, new.light = FREE, _flux(new) - _flux(spot)
                 # A wild step shows that the prediction was not as good as it claimed.
                 du, de = departure(spot, new.x, new.y)
-                spot.u.xx, spot.e.xx = max(spot.u.xx, du**2 / 4), max(spot.e.xx, de**2 / 4)
+                _loosen(spot.u, du, scene)
+                _loosen(spot.e, de, scene)
                 _restart(spot, new.x, new.y, np.int64(1))
     for k in range(count):
         spot, new = spots[edges[k].i], spots[edges[k].j]

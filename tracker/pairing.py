@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from .identity import MEMORY, exchange_pasts, lost_particle, mix_up, part
 from .linking import match
 from .motion import observe
 from .state import ALIVE, CONFIRMED, RING, Record, inner, is_fixture, kernel, was_seen, width
@@ -20,8 +21,6 @@ CLASH = 16.0
 RESTLESS, DIVORCED = 3, 20
 """Counts of clashes, at which mates may look elsewhere and at which they part."""
 CERTAIN = 0.95
-MEMORY = 48
-"""Steps that are searched for the moment at which two spots were mixed up."""
 BANDS = 4096
 
 
@@ -51,6 +50,8 @@ def share(spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
             direct.clashes, direct.apart, trusted = direct.clashes + 1, 0, False
         else:
             direct.clashes, direct.apart, direct.agreed = max(direct.clashes - 1, 0), 0, direct.agreed + 1
+            if direct.clashes == 0:
+                direct.harmony = mirrored.harmony = scene.step
             limit = 3 * math.sqrt(scene.tolerance)
             direct.offset = min(
                 max(direct.offset + 0.2 * slack / variance * (gap - direct.offset), -limit), limit
@@ -64,19 +65,11 @@ def share(spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
         mirrored.clashes, mirrored.apart = direct.clashes, direct.apart
         mirrored.agreed, mirrored.offset = direct.agreed, direct.offset
         if direct.clashes >= DIVORCED:
-            _part(direct, spots)
+            part(i, spots, history, scene)
     if pairs:
         rate = pairs / (pairs + 200)
         scene.tolerance += rate * (min(2 * offsets / pairs + 0.005, scene.loosest) - scene.tolerance)
         scene.ratio += rate * (ratios / pairs - scene.ratio)
-
-
-@inner
-def _part(spot: Record, spots: np.ndarray) -> None:
-    if spot.mate >= 0:
-        mate = spots[spot.mate]
-        mate.mate = mate.particle = -1
-    spot.mate = spot.particle = -1
 
 
 @inner
@@ -113,93 +106,22 @@ def _odds(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record)
 
 
 @inner
-def _mix_up(j: int, m: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> tuple[int, float]:
-    """The step at which spot j may have taken over from spot m, and their distance then, in spot widths."""
-    if m < 0:
-        return 0, np.inf
-    new, old = spots[j], spots[m]
-    when, least = 0, np.inf
-    for step in range(scene.step, scene.step - MEMORY, -1):
-        if was_seen(new, history[j], step) and was_seen(old, history[m], step):
-            a, b = history[j, step % RING], history[m, step % RING]
-            distance = math.sqrt((a.x - b.x) ** 2 + (a.y - b.y) ** 2) / width(old)
-            if distance < least:
-                when, least = step, distance
-    if least < 5:
-        return when, least
-    if old.misses and new.born > old.last - EVIDENCE and (new.u.x - old.u.x) ** 2 < 25 * (old.u.xx + old.sxx):
-        return new.born, 5.0
-    return 0, np.inf
-
-
-@inner
-def _exchange_pasts(j: int, m: int, when: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
-    """Give each of two spots what the other had before step `when`: its sightings, its id and its mate."""
-    new, old = spots[j], spots[m]
-    spare = history[len(history) - 1]
-    for step in range(max(scene.step - RING + 1, 0), when):
-        k = step % RING
-        spare[0] = history[j, k]
-        history[j, k] = history[m, k]
-        history[m, k] = spare[0]
-    new.born, old.born = min(old.born, when), min(new.born, when)
-    new.particle, old.particle, new.since, old.since = old.particle, new.particle, old.since, new.since
-    new.mate, old.mate, new.side, old.side = old.mate, new.mate, old.side, new.side
-    new.agreed, old.agreed, new.offset, old.offset = old.agreed, new.agreed, old.offset, new.offset
-    new.clashes, old.clashes, new.apart, old.apart = old.clashes, new.clashes, old.apart, new.apart
-    spots[new.mate].mate = j
-    if old.mate >= 0:
-        spots[old.mate].mate = m
-
-
-@inner
-def _strangeness(new: Record, old: Record) -> float:
-    """The χ² of the difference in position and velocity of two axes."""
-    dx, dv = new.x - old.x, new.v - old.v
-    xx, xv, vv = new.xx + old.xx + 0.1, new.xv + old.xv, new.vv + old.vv + 0.01
-    return (vv * dx**2 - 2 * xv * dx * dv + xx * dv**2) / (xx * vv - xv**2)
-
-
-@inner
-def _lost_particle(i: int, j: int, spots: np.ndarray, scene: Record) -> int:
-    """The direct spot of the one lost particle that this new pair continues, or -1."""
-    direct, mirrored = spots[i], spots[j]
-    best, least, second = -1, 30.0, np.inf
-    for m in range(scene.count):
-        old = spots[m]
-        if old.status != ALIVE or old.mate < 0 or old.side or not old.apart or m == i or old.mate == j:
-            continue
-        mate = spots[old.mate]
-        if min(old.last, mate.last) > max(direct.born, mirrored.born) + CONFIRMED or old.agreed < EVIDENCE:
-            continue
-        cost = (
-            _strangeness(direct.u, old.u) + _strangeness(mirrored.u, mate.u) + _strangeness(direct.e, old.e)
-        )
-        cost += min(math.log(direct.usual_peak / old.usual_peak) ** 2 / (0.01 + 2 * scene.twinkle), 12.0)
-        if cost < least:
-            best, least, second = m, cost, least if best >= 0 else second
-        else:
-            second = min(second, cost)
-    return best if second > least + 4 else -1
-
-
-@inner
 def _unite(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
     """Make j the reflection of i, as the continuation of an earlier particle if one fits."""
     direct, mirrored = spots[i], spots[j]
     if direct.mate != j:
-        when_j, distance_j = _mix_up(j, direct.mate if direct.side == 0 else -1, spots, history, scene)
-        when_i, distance_i = _mix_up(i, mirrored.mate if mirrored.side else -1, spots, history, scene)
+        when_j, distance_j = mix_up(j, direct.mate if direct.side == 0 else -1, spots, history, scene)
+        when_i, distance_i = mix_up(i, mirrored.mate if mirrored.side else -1, spots, history, scene)
         if min(distance_i, distance_j) < np.inf:
             new, old, when = (
                 (j, direct.mate, when_j) if distance_j <= distance_i else (i, mirrored.mate, when_i)
             )
-            _exchange_pasts(new, old, when, spots, history, scene)
-    lost = _lost_particle(i, j, spots, scene) if direct.mate != j else -1
+            exchange_pasts(new, old, when, spots, history, scene)
+    lost = lost_particle(i, j, spots, scene) if direct.mate != j else -1
     if lost >= 0:
         when = max(direct.born, mirrored.born)
-        _exchange_pasts(j, spots[lost].mate, when, spots, history, scene)
-        _exchange_pasts(i, lost, when, spots, history, scene)
+        exchange_pasts(j, spots[lost].mate, when, spots, history, scene)
+        exchange_pasts(i, lost, when, spots, history, scene)
     total, count, clashes, since = 0.0, 0, 0, scene.step
     for step in range(scene.step, scene.step - MEMORY, -1):
         if was_seen(direct, history[i], step) and was_seen(mirrored, history[j], step):
@@ -211,14 +133,15 @@ def _unite(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record
             else:
                 total, count, since = total + gap, count + 1, step
     if direct.mate != j:
-        _part(direct, spots)
-        _part(mirrored, spots)
+        part(i, spots, history, scene)
+        part(j, spots, history, scene)
         direct.mate, mirrored.mate, direct.side, mirrored.side = j, i, 0, 1
         direct.particle = mirrored.particle = scene.next_particle
         direct.since = mirrored.since = since
         direct.agreed = mirrored.agreed = count
         scene.next_particle += 1
     direct.offset = mirrored.offset = total / count
+    direct.harmony = mirrored.harmony = scene.step
     direct.clashes = mirrored.clashes = direct.apart = mirrored.apart = 0
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .chart import locate
+from .identity import TRUSTED
 from .motion import smooth
 from .pairing import CLASH, disagreement
 from .state import ALIVE, ENDED, FREE, FWHM, RING, Record, inner, is_fixture, kernel, was_seen, width
@@ -13,8 +14,6 @@ CONTEXT = 5
 """Sightings on each side of a block that take part in smoothing it."""
 VAGUEST = 2.0
 """A point that was not seen in every view is stored only if it is known this well, in pixels."""
-TRUSTED = 12
-"""Agreements after which a pair's past stands, whatever becomes of it."""
 SMOOTHING = 0.5
 """The share of the measurement noise that the smoother is told of.
 

@@ -68,7 +68,7 @@ SPOT = record(
     integers="""
         status drawn due  left right top bottom
         born last hits misses merged  next
-        particle mate side since agreed clashes apart
+        particle mate side since harmony agreed clashes apart
     """,
     u=AXIS,
     e=AXIS,
@@ -85,7 +85,7 @@ agitation, surprise: how much more than the others it is shaken, and its latest 
 home, roamed: where it was first seen, and the furthest it has been from there. offset: its e less its mate's.
 drawn, left .. bottom, due: whether and where it is subtracted from the picture, and fits still to be made.
 born, last: the steps of its first and latest sighting. merged: steps spent on top of another.
-since, agreed, clashes, apart: the pair's first step; how often the two have agreed; how much they have
+since, harmony, agreed, clashes, apart: the pair's first step, and the last without discord; how often the two have agreed; how much they have
 lately disagreed; and for how many steps they have not been seen together.
 """
 

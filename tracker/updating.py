@@ -20,7 +20,7 @@ BLENDED = 0.35
 ROUGHEST = 0.2
 """Residuals above this share of the peak show that the Gaussian sits on something else."""
 NEIGHBOURHOOD = 40.0
-MOST_AGITATION = 25.0
+MOST_AGITATION = 100.0
 
 
 @inner
@@ -86,6 +86,10 @@ def measure(
         sighting.u, sighting.e = spot.u.x + spot.surprise_u, spot.e.x + spot.surprise_e
         variance = (own * max(1.0, spot.misfit / (2 * spot.noise)) + spot.crosstalk) / scene.noise.fit + 1e-5
         sighting.var_u, sighting.var_e = variance, variance
+        if spot.hits > CONFIRMED:
+            var = variance * scene.noise.fit
+            shock = spot.surprise_u**2 / (spot.u.xx + var) + spot.surprise_e**2 / (spot.e.xx + var)
+            spot.agitation = min(max(spot.agitation * (0.85 + 0.06 * min(shock, 40.0)), 1.0), MOST_AGITATION)
         du, de = du * (1 + own / spot.u.xx), de * (1 + own / spot.e.xx)
         sighting.x, sighting.y = spot.u.x + du, spot.e.x + de
         spot.seen_x = spot.expected_x + spot.xu * du + spot.xe * de
@@ -97,9 +101,6 @@ def measure(
 @inner
 def _remember(spot: Record, sighting: Record, scene: Record) -> None:
     var = sighting.var_u * scene.noise.fit
-    if spot.hits > CONFIRMED:
-        shock = 0.5 * (spot.surprise_u**2 / (spot.u.xx + var) + spot.surprise_e**2 / (spot.e.xx + var))
-        spot.agitation = min(max(spot.agitation * (0.85 + 0.12 * min(shock, 10.0)), 1.0), MOST_AGITATION)
     observe(spot.u, np.float64(sighting.u), var)
     observe(spot.e, np.float64(sighting.e), var)
     rate = max(1 / spot.hits, 0.25) / (1 + 20 * spot.crowding)
@@ -134,7 +135,7 @@ def update(spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
             if spot.crowding < CROWDED and not is_fixture(spot, scene):
                 steady += 1
                 log_peak += math.log(spot.usual_peak)
-                speed += 0.5 * (spot.u.v**2 + spot.e.v**2 + spot.u.vv + spot.e.vv)
+                speed += min(0.5 * (spot.u.v**2 + spot.e.v**2 + spot.u.vv + spot.e.vv), 25 * scene.speed + 1)
                 twinkle += min((spot.light / spot.usual_peak - 1) ** 2, 9 * scene.twinkle)
         _remember(spot, history[i, scene.step % RING], scene)
     if steady:

@@ -1,0 +1,120 @@
+"""Keeping a particle's id when its two spots part, or when one of them is replaced.
+
+In a crowd a track may slip from one spot to another. The other view reveals it within a few frames, while
+those frames are not yet stored, so the past can be put right.
+"""
+
+import math
+
+import numpy as np
+
+from .state import ALIVE, CONFIRMED, ENDED, RING, Record, inner, was_seen, width
+
+MEMORY = 48
+"""Steps that are searched for the moment at which two spots were mixed up."""
+NEAR = 5.0
+"""In spot widths."""
+TRUSTED = 12
+"""Agreements after which a pair's past stands, whatever becomes of it."""
+CLOUD = 30.0
+"""The spread of an unrelated particle's position, in pixels."""
+
+
+@inner
+def part(i: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
+    """Make spot i and its mate single. Copies of them end when they last agreed, and are stored as usual."""
+    j, copies = spots[i].mate, scene.count
+    if j < 0:
+        return
+    room = spots[i].agreed >= TRUSTED and copies + 2 < len(spots)
+    for k in range(2):
+        original = j if k else i
+        if room:
+            spots[copies + k] = spots[original]
+            for step in range(RING):
+                history[copies + k, step] = history[original, step]
+            copy = spots[copies + k]
+            copy.status, copy.mate, copy.last = ENDED, copies + 1 - k, min(copy.last, copy.harmony)
+            scene.count += 1
+        spots[original].mate = spots[original].particle = -1
+
+
+@inner
+def mix_up(j: int, m: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> tuple[int, float]:
+    """The step at which spot j may have taken over from spot m, and how far apart they were, in spot widths.
+
+    Where m was not seen, it is carried on at its last velocity, with growing allowance.
+    """
+    when, least = 0, np.inf
+    if m < 0:
+        return when, least
+    new, old = spots[j], spots[m]
+    seen_at, u, e, vu, ve = -1, 0.0, 0.0, 0.0, 0.0
+    for step in range(max(min(scene.step - MEMORY, old.last - 3), scene.step - RING + 1, 0), scene.step + 1):
+        if was_seen(new, history[j], step) and seen_at >= 0:
+            here, gap = history[j, step % RING], step - seen_at
+            distance = math.sqrt((here.u - u - gap * vu) ** 2 + (here.e - e - gap * ve) ** 2)
+            drift = gap * scene.noise.x + gap**3 * (scene.noise.v / 3 + scene.noise.a)
+            distance = distance / math.sqrt(width(old) ** 2 + drift) + min(0.2 * gap, 2.0)
+            if distance < least:
+                when, least = max(seen_at + 1, new.born), distance
+        if was_seen(old, history[m], step):
+            there = history[m, step % RING]
+            if seen_at >= 0:
+                gap = step - seen_at
+                vu, ve = 0.5 * (vu + (there.u - u) / gap), 0.5 * (ve + (there.e - e) / gap)
+            seen_at, u, e = step, np.float64(there.u), np.float64(there.e)
+    return when, least if least < NEAR else np.inf
+
+
+@inner
+def _strangeness(new: Record, old: Record, scene: Record) -> float:
+    """Twice the log of the odds that the positions and velocities of two axes are unrelated."""
+    dx, dv = new.x - old.x, new.v - old.v
+    xx, xv, vv = new.xx + old.xx + 0.1, new.xv + old.xv, new.vv + old.vv + 0.01
+    determinant = xx * vv - xv**2
+    chance = CLOUD**2 * (2 * scene.speed + 0.01)
+    return (vv * dx**2 - 2 * xv * dx * dv + xx * dv**2) / determinant + math.log(determinant / chance)
+
+
+@inner
+def lost_particle(i: int, j: int, spots: np.ndarray, scene: Record) -> int:
+    """The direct spot of the one lost particle that the new pair (i, j) continues, or -1."""
+    direct, mirrored = spots[i], spots[j]
+    best, least, second = -1, 0.0, 0.0
+    for m in range(scene.count):
+        old = spots[m]
+        if old.status != ALIVE or old.mate < 0 or old.side or not old.apart or m == i or old.mate == j:
+            continue
+        mate = spots[old.mate]
+        if min(old.last, mate.last) > max(direct.born, mirrored.born) + CONFIRMED or old.agreed < TRUSTED:
+            continue
+        cost = _strangeness(direct.u, old.u, scene) + _strangeness(mirrored.u, mate.u, scene)
+        cost += _strangeness(direct.e, old.e, scene)
+        cost += min(math.log(direct.usual_peak / old.usual_peak) ** 2 / (0.01 + 2 * scene.twinkle), 12.0) - 3
+        if cost < least:
+            best, least, second = m, cost, least
+        else:
+            second = min(second, cost)
+    return best if second > least + 4 else -1
+
+
+@inner
+def exchange_pasts(j: int, m: int, when: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
+    """Give each of two spots what the other had before step `when`: its sightings, its id and its mate."""
+    new, old = spots[j], spots[m]
+    spare = history[len(history) - 1]
+    for step in range(max(scene.step - RING + 1, 0), when):
+        k = step % RING
+        spare[0] = history[j, k]
+        history[j, k] = history[m, k]
+        history[m, k] = spare[0]
+    new.born, old.born = min(old.born, when), min(new.born, when)
+    new.particle, old.particle, new.since, old.since = old.particle, new.particle, old.since, new.since
+    new.mate, old.mate, new.side, old.side = old.mate, new.mate, old.side, new.side
+    new.agreed, old.agreed, new.offset, old.offset = old.agreed, new.agreed, old.offset, new.offset
+    new.clashes, old.clashes, new.apart, old.apart = old.clashes, new.clashes, old.apart, new.apart
+    new.harmony, old.harmony = old.harmony, new.harmony
+    spots[new.mate].mate = j
+    if old.mate >= 0:
+        spots[old.mate].mate = m
