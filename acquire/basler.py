@@ -29,7 +29,7 @@ def load_pypylon() -> tuple[Any, Any]:
 
 
 def _transport() -> Any:
-    """All of pylon's transports; or with PYLON_CAMEMU set the emulator alone, so the network is left in peace."""
+    """All of pylon's transports, GigE among them; with PYLON_CAMEMU set, the emulator alone."""
     factory = load_pypylon()[0].TlFactory.GetInstance()
     return factory.CreateTl("BaslerCamEmu") if "PYLON_CAMEMU" in os.environ else factory
 
@@ -54,12 +54,12 @@ class BaslerCamera:
     def __init__(self, serial: str, request: Request) -> None:
         self._pylon, self._genicam = load_pypylon()
         self.name = f"basler:{serial}"
-        transport = _transport()
-        matching = [device for device in transport.EnumerateDevices() if device.GetSerialNumber() == serial]
-        if not matching:
-            raise EmberlineError(f"No Basler camera has the serial {serial}. `emberline cameras` lists them.")
         self._camera = self._pylon.InstantCamera()
         try:
+            transport = _transport()
+            matching = [found for found in transport.EnumerateDevices() if found.GetSerialNumber() == serial]
+            if not matching:
+                raise EmberlineError(f"No Basler camera has the serial {serial}. See `emberline cameras`.")
             self._camera.Attach(transport.CreateDevice(matching[0]))
             self._camera.Open()
             self._start(request)
@@ -131,7 +131,7 @@ class BaslerCamera:
         if chosen is None:
             raise EmberlineError(
                 f"{self.name} has no grey format {wanted or 'Mono8'}. "
-                f"Give --pixel-format one of: {', '.join(grey.values()) or 'none, so use a monochrome camera'}."
+                f"Give --pixel-format one of: {', '.join(grey.values())}."
             )
         node.Value = chosen
         self.bits = int(re.findall(r"\d+", chosen)[0])

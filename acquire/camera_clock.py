@@ -18,12 +18,12 @@ def has_clock(grabs: Sequence[Grab]) -> bool:
 
 
 def measure_rate(grabs: Sequence[Grab], arrivals: Sequence[float], granted: float) -> float:
-    """Frames a second, from the driver's clock, else from when the frames arrived; lost ones do not lower it."""
+    """Frames a second, from the driver's clock or else from their arrival. Lost ones do not lower it."""
     if has_clock(grabs):
         clocks = np.sort([grab.clock for grab in grabs if grab.clock is not None])
         return usual_rate(clocks, 0, granted or None) or granted
     counts = np.array(
-        [index if grab.count is None else grab.count for index, grab in enumerate(grabs)], float
+        [index if grab.counter is None else grab.counter for index, grab in enumerate(grabs)], float
     )
     # The median slope between the two halves ignores the frames that a busy machine fetched late.
     half, times = len(grabs) // 2, np.array(arrivals)
@@ -50,5 +50,5 @@ class CameraClock:
             self._timeline.resume(missed=max(0, round((arrival - self._last_arrival) * self._fps) - 1))
         self._reconnected, self._last_arrival = False, arrival
         stamp = None if grab.clock is None else grab.clock * self._fps
-        number, elapsed = self._timeline.place(stamp if self._stamped else grab.count)
+        number, elapsed = self._timeline.place(stamp if self._stamped else grab.counter)
         return number, elapsed / self._fps

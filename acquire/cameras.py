@@ -48,7 +48,7 @@ def open_camera(
     gain: float | None = None,
     pixel_format: str | None = None,
 ) -> Source:
-    """Start camera `0`, `/dev/video0`, `basler` or `basler:SERIAL`; `info.fps` is the rate it really gives."""
+    """Start camera `0`, `/dev/video0`, `basler` or `basler:SERIAL`, and measure its rate."""
     request = Request(fps or DEFAULT_FPS, size, exposure_ms, gain, pixel_format)
     kind, _, serial = name.partition(":")
     if kind.casefold() == "basler":
@@ -56,7 +56,8 @@ def open_camera(
         return Camera(lambda request: basler.BaslerCamera(serial, request), request)
     if not ((name.isdecimal() and len(name) <= 2) or name.startswith("/dev/")):
         raise EmberlineError(
-            f"--camera {name} names no camera. Give a number such as 0, basler or basler:SERIAL; for a file, --replay."
+            f"--camera {name} names no camera. Give a number such as 0, basler or basler:SERIAL, "
+            "or for a file use --replay."
         )
     from .opencv_camera import OpenCvCamera, fourcc, lasting_address
 
@@ -155,7 +156,7 @@ def _examine(device: Device, request: Request) -> tuple[SourceInfo, bool]:
     for difference in _differences(request, replace(device.granted, fps=fps, size=(width, height))):
         logger.warning(f"{device.name} {difference}.")
     stamped = has_clock(grabs)
-    if not stamped and grabs[-1].count is None:
+    if not stamped and grabs[-1].counter is None:
         logger.warning(
             f"{device.name} gives no timestamps, so frames that its driver loses cannot be counted."
         )
@@ -179,14 +180,14 @@ def _sample(device: Device) -> tuple[list[Grab], list[float]]:
             if len(measured) >= _FEWEST_MEASURED and measured[-1] - measured[0] >= MEASURE_SECONDS:
                 return grabs[_SETTLING_FRAMES:], measured
     raise EmberlineError(
-        f"{device.name} opened but gives no frames. Close other programs that use it, or try a smaller --size."
+        f"{device.name} opened but gives no frames. Close programs that use it, or try a smaller --size."
     )
 
 
 def _differences(asked: Request, got: Request) -> Iterator[str]:
     """A driver substitutes what it cannot do, and reports success."""
     if not math.isclose(got.fps, asked.fps, rel_tol=0.01):
-        advice = "; a smaller --size, a shorter --exposure-ms or another --pixel-format may be faster"
+        advice = "; try a smaller --size, a shorter --exposure-ms or another --pixel-format"
         yield f"gives {got.fps:.4g} fps, not {asked.fps:g}, and times follow that rate" + advice * (
             got.fps < asked.fps
         )

@@ -21,7 +21,7 @@ def capture_rate(path: Path, container: InputContainer) -> float | None:
 
 
 def _casio_rate(path: Path) -> float | None:
-    """Casio hides big-endian EXIF in a JUNK chunk, 10 bytes after "QVMI"; the layout is as ExifTool reads it."""
+    """Casio hides big-endian EXIF in a JUNK chunk, 10 bytes after "QVMI", as ExifTool documents."""
     with path.open("rb") as file:
         head = file.read(_CASIO_SEARCH_BYTES)
     chunk = head.index(b"QVMI")

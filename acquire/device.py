@@ -23,7 +23,7 @@ class Grab(NamedTuple):
     pixels: np.ndarray
     clock: float | None
     """When it was taken, in seconds from any origin, if the driver says."""
-    count: int | None
+    counter: int | None
     """The camera's count of frames, lost ones included, if the driver says."""
 
 

@@ -1,11 +1,32 @@
 """Grey pixels from whatever a decoder gives."""
 
+from typing import Any
+
 import av
 import numpy as np
+from av.error import FFmpegError
 from av.video.reformatter import ColorRange
+
+from ..proto.frames import MAX_PIXELS
 
 # Video keeps 8-bit luma between these levels unless it is marked as full range.
 _BLACK, _WHITE = 16, 235
+
+STRICT = {"err_detect": "crccheck+explode"}
+"""Decoder options under which a damaged picture is an error, rather than being patched up."""
+
+
+def from_encoded(codec: str, data: bytes) -> tuple[np.ndarray, int] | None:
+    """The upright luma and the bits of a picture in a format such as png or mjpeg; None if it is damaged."""
+    decoder: Any = av.CodecContext.create(codec, "r")
+    # Rows are padded before FFmpeg applies its limit, so callers check the exact size.
+    decoder.options = STRICT | {"max_pixels": str(2 * MAX_PIXELS), "threads": "1"}
+    try:
+        frame = decoder.decode(av.Packet(data))[0]
+    except (FFmpegError, IndexError):
+        return None
+    pixels, bits = from_decoded(frame)
+    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90))), bits
 
 
 def from_colour(pixels: np.ndarray) -> np.ndarray:
@@ -36,6 +57,6 @@ def from_decoded(frame: av.VideoFrame) -> tuple[np.ndarray, int]:
 
 
 def _first_plane(frame: av.VideoFrame) -> np.ndarray:
-    plane = frame.planes[0]
+    plane: Any = frame.planes[0]
     rows = np.frombuffer(plane, np.uint8).reshape(frame.height, abs(plane.line_size))
-    return rows[:, : frame.width]
+    return rows[:: 1 if plane.line_size > 0 else -1, : frame.width]

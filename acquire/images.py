@@ -6,11 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
-import av
 import numpy as np
 
 from ..proto.errors import EmberlineError
-from ..proto.frames import MAX_PIXELS
 from . import grey
 from .footage import Footage, Shot, TornError
 from .source import check_size
@@ -20,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 IMAGE_CODECS = {".png": "png", ".jpg": "mjpeg", ".jpeg": "mjpeg", ".bmp": "bmp", ".pgm": "pgm", ".ppm": "ppm"}
 
+_LONGEST_GAP = 10_000
 _DIGITS = re.compile(r"\d+")
 
 
@@ -27,7 +26,19 @@ def read_folder(folder: Path) -> Footage:
     files, numbers = _in_order(folder, _sequence(folder))
     # Every tenth frame of a film is a film too, so the usual step counts as one frame.
     step = np.quantile(np.diff(numbers), 0.5, method="lower") if len(files) > 1 else 1
-    return Footage(_shots(files, (numbers - numbers[0]) / step), len(files))
+    positions = numbers / step
+    # A number far from all the others, such as a date, belongs to a stray.
+    jumps = np.flatnonzero(np.diff(positions) > max(_LONGEST_GAP, 10 * len(files))) + 1
+    kept = max(np.split(np.arange(len(files)), jumps), key=len)
+    _mention_strays(folder, files[: kept[0]] + files[kept[-1] + 1 :])
+    return Footage(_shots(files[kept[0] : kept[-1] + 1], positions[kept]), len(kept))
+
+
+def _mention_strays(folder: Path, strays: list[Path]) -> None:
+    if strays:
+        logger.warning(
+            f"{folder}: ignoring {len(strays)} pictures outside the series, such as {strays[0].name}."
+        )
 
 
 def _sequence(folder: Path) -> list[Path]:
@@ -43,8 +54,7 @@ def _sequence(folder: Path) -> list[Path]:
     largest, *others = sorted(families.values(), key=len, reverse=True)
     if others and 2 * len(others[0]) > len(largest):
         raise _several_series(folder, largest[0], others[0][0])
-    if strays := [path.name for family in others for path in family]:
-        logger.warning(f"{folder}: ignoring {len(strays)} pictures outside the series, such as {strays[0]}.")
+    _mention_strays(folder, [path for family in others for path in family])
     return largest
 
 
@@ -92,8 +102,8 @@ def _shots(files: list[Path], positions: np.ndarray) -> Generator[Shot]:
     finally:
         if unreadable:
             logger.warning(
-                f"{files[0].parent}: {len(unreadable)} pictures are damaged or of another size, the first being "
-                f"{unreadable[0]}. They count as dropped."
+                f"{files[0].parent}: {len(unreadable)} pictures are damaged or of another size, "
+                f"the first being {unreadable[0]}. They count as dropped."
             )
 
 
@@ -101,15 +111,8 @@ def _pictures(path: Path) -> Iterator[Shot]:
     if path.suffix.lower() in TIFF_SUFFIXES:
         yield from pages(path)
         return
-    decoder = av.CodecContext.create(IMAGE_CODECS[path.suffix.lower()], "r")
-    assert isinstance(decoder, av.VideoCodecContext)
-    # Rows are padded before FFmpeg applies its limit, so the exact check follows.
-    decoder.options = {"max_pixels": str(2 * MAX_PIXELS), "err_detect": "crccheck+explode"}
-    decoder.thread_count = 1
-    try:
-        frame = decoder.decode(av.Packet(path.read_bytes()))[0]
-    except (av.FFmpegError, IndexError) as error:
-        raise TornError from error
-    check_size(path, frame.width, frame.height)
-    pixels, bits = grey.from_decoded(frame)
-    yield Shot(None, np.rot90(pixels, round(frame.rotation / 90)), bits)
+    if (picture := grey.from_encoded(IMAGE_CODECS[path.suffix.lower()], path.read_bytes())) is None:
+        raise TornError
+    pixels, bits = picture
+    check_size(path, pixels.shape[1], pixels.shape[0])
+    yield Shot(None, pixels, bits)

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from ..proto.errors import EmberlineError
+from . import grey
 from .device import Found, Grab, Request, UnpluggedError
 from .source import check_size
 
@@ -83,7 +84,7 @@ class OpenCvCamera:
             if node.exists() and not os.access(node, os.R_OK | os.W_OK):
                 raise EmberlineError(f"You may not open {node}. Join the group 'video' and log in again.")
             raise EmberlineError(
-                f"Cannot open camera {name}: it is not plugged in, or is in use. `emberline cameras` lists them."
+                f"Cannot open camera {name}: it is unplugged or in use. See `emberline cameras`."
             )
         self._set_mode(request)
         self._set_controls(request)
@@ -146,7 +147,9 @@ class OpenCvCamera:
         if picture.ndim == 3 and picture.shape[2] >= 3:
             return cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
         if self._format == "MJPG" and picture.size == max(picture.shape):
-            return cv2.imdecode(picture, cv2.IMREAD_GRAYSCALE)
+            # OpenCV's decoder would print a complaint about every frame of many cameras.
+            decoded = grey.from_encoded("mjpeg", picture.tobytes())
+            return decoded and decoded[0]
         return np.ascontiguousarray(picture[..., 0]) if picture.ndim == 3 else picture
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from av.error import FFmpegError
 
 from ..proto.errors import DamagedError, EmberlineError
 from ..proto.frames import Frame
@@ -115,7 +116,7 @@ class _Part:
 
     def pictures(self, start: int = 0) -> Generator[tuple[int, np.ndarray]]:
         """What can be decoded, with frame numbers, from `start` or a little before it."""
-        with suppress(EmberlineError, TornError, av.FFmpegError), open_container(self.video) as container:
+        with suppress(EmberlineError, TornError, FFmpegError), open_container(self.video) as container:
             rate = float(self.description.rate) if self.description else 0
             if start:
                 container.seek(int(start / rate * av.time_base))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from av.error import FFmpegError
 
 from ..proto.frames import Frame, SourceInfo
 from .recording_format import CLOSED, COLUMNS, TIMES, VERSION, VIDEO, Description, checksum, parts
@@ -45,7 +46,7 @@ class Recorder:
         self._thread.start()
 
     def write(self, frame: Frame) -> None:
-        """Queue a frame, whose pixels must not change afterwards. Only a replay, which can wait, ever does."""
+        """Queue a frame, whose pixels must not change afterwards. Only a replay waits for room."""
         if not self._accepting:
             return
         if self._room.acquire(timeout=STALL_SECONDS if self._info.kind == "replay" else 0):
@@ -85,7 +86,7 @@ class Recorder:
                 self._write_part(self._while_there_is_room())
             else:
                 self._end("before its first frame, as the disk is nearly full. Free some space")
-        except (OSError, av.FFmpegError) as error:
+        except (OSError, FFmpegError) as error:
             self._end(f"{self._where()}, as writing failed ({error.strerror}). Check the disk")
         with suppress(queue.Empty):
             while True:
@@ -120,7 +121,7 @@ class Recorder:
                 stream.thread_count = 1  # more would hold frames back, and a crash would lose them
                 for frame in frames:
                     pixels = np.ascontiguousarray(frame.pixels)
-                    picture = av.VideoFrame.from_ndarray(pixels, layout)
+                    picture = av.VideoFrame.from_numpy_buffer(pixels, layout)
                     picture.pts, picture.time_base = frame.number, 1 / rate
                     video.mux(stream.encode(picture))
                     crc = checksum(heading, frame.number, frame.t, pixels)

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 # Cameras mark slow motion with a rate up to this one, so only a higher rate can be believed.
 HIGHEST_PLAYBACK_RATE = 60
+LONGEST_GAP = 1_000_000
 
 
 def open_replay(path: str | Path, fps: float | None = None) -> Source:
@@ -81,7 +82,7 @@ class Replay:
         try:
             self._first = next(footage.shots)
         except (StopIteration, TornError) as error:
-            reason = str(error) or "it is empty"
+            reason = str(error) or "it is empty, damaged, or far beyond the limit on frame size"
             raise EmberlineError(f"{path} has no readable frame: {reason}. Copy it again.") from error
         height, width = self._first.pixels.shape
         try:
@@ -106,7 +107,10 @@ class Replay:
             for shot in chain([self._first], self._footage.shots):
                 if shot.pixels.shape != model.shape or shot.pixels.dtype != model.dtype:
                     raise TornError("the next frame has another size or depth")
-                number, elapsed = timeline.place(shot.position)
+                placed = timeline.place(shot.position)
+                if placed[0] - number > LONGEST_GAP:
+                    raise TornError(f"its clock jumps by more than {LONGEST_GAP:,} frames")
+                number, elapsed = placed
                 yield Frame(
                     number=number, t=elapsed / self.info.fps, pixels=np.ascontiguousarray(shot.pixels)
                 )

@@ -98,7 +98,7 @@ def _check(path: Path, page: "TiffPage") -> None:
     check_size(path, page.imagewidth, page.imagelength)
     if page.dtype not in (np.uint8, np.uint16) or page.samplesperpixel > 4 or page.imagedepth > 1:
         raise EmberlineError(
-            f"{path} holds {page.dtype} pictures of shape {page.shape}. Save one frame a page, with 8 or 16 bits."
+            f"{path} has {page.dtype} pages of shape {page.shape}. Save one frame a page, as uint8 or uint16."
         )
     ends = (offset + size for offset, size in zip(page.dataoffsets, page.databytecounts, strict=True))
     if max(ends) > page.parent.filehandle.size:

@@ -2,13 +2,14 @@
 
 import logging
 import os
+import re
 from collections.abc import Generator, Iterator
-from itertools import islice
 from pathlib import Path
 
 import av
 import numpy as np
 from av.container import InputContainer
+from av.error import FFmpegError
 
 from ..proto.errors import EmberlineError
 from . import capture_tags, grey
@@ -19,7 +20,8 @@ logger = logging.getLogger(__name__)
 
 # FFmpeg would also take a text file for a video, and follow a playlist to other files.
 _FORMATS = "avi,mov,matroska,nut,cine,mpegts,mpeg,asf,mxf,flv,ogg,ser,yuv4mpegpipe,h264,hevc,mjpeg,jpeg_pipe"
-_PACKETS_FOR_RATE = 240
+_SAMPLE_BYTES = 64 << 20
+_PACKET_COST_BYTES = 8 << 10  # the work of fetching a packet, however small
 _MOST_REORDERED = 16
 _GENERAL_ADVICE = "Give a video, a TIFF stack, a .cine or .mraw file, a folder of images, or a recorded run."
 _NO_INDEX = (
@@ -34,7 +36,7 @@ def open_container(path: Path) -> InputContainer:
         container = av.open(
             f"file:{path}", container_options={"format_whitelist": _FORMATS}, metadata_errors="replace"
         )
-    except av.FFmpegError as error:
+    except FFmpegError as error:
         if not os.access(path, os.R_OK):
             raise EmberlineError(f"You may not read {path}. Check its permissions.") from error
         advice = _ADVICE.get(path.suffix.lower(), _GENERAL_ADVICE)
@@ -55,8 +57,10 @@ def read_video(path: Path) -> Footage:
         tick = float(stream.time_base or 0)
         tagged = capture_tags.capture_rate(path, container)
         declared = float(stream.guessed_rate or stream.average_rate or 0) or None
-        rate = usual_rate(_first_stamps(container) * tick, tick, declared)
+        rate = usual_rate(_sample_stamps(container) * tick, tick, declared)
         count = _expected_count(container, rate)
+        if stream.sample_aspect_ratio not in (None, 0, 1):
+            logger.warning(f"{path} has pixels that are not square, so lengths across it will be wrong.")
     ticks = tick * (rate or 0)
     return Footage(_shots(path, ticks), count, tagged, rate, precision=0.99 * ticks)
 
@@ -66,19 +70,27 @@ def _stamp(container: InputContainer, item: av.Packet | av.VideoFrame) -> int | 
     return item.dts if container.format.name == "avi" else item.pts
 
 
-def _packets(container: InputContainer) -> Iterator[av.Packet]:
-    """The video's packets, for as long as the file can be read."""
+def _packets(container: InputContainer) -> Iterator[av.Packet | None]:
+    """The video's packets, with None for one that is incomplete, and at a fault that ends the reading."""
     try:
-        yield from (packet for packet in container.demux(video=0) if packet.size)
-    except av.FFmpegError:
-        return
+        yield from (
+            None if packet.is_corrupt else packet for packet in container.demux(video=0) if packet.size
+        )
+    except FFmpegError:
+        yield None
 
 
-def _first_stamps(container: InputContainer) -> np.ndarray:
-    stamps = [_stamp(container, packet) for packet in islice(_packets(container), _PACKETS_FOR_RATE)]
-    known = sorted(stamp for stamp in stamps if stamp is not None)
-    # Where the sample is cut off, frames that are stored out of order would look like gaps.
-    return np.array(known[: _PACKETS_FOR_RATE - _MOST_REORDERED], float)
+def _sample_stamps(container: InputContainer) -> np.ndarray:
+    """The sorted timestamps of a long stretch, since a phone may film the first seconds at another rate."""
+    stamps, size = [], 0
+    for packet in _packets(container):
+        if packet is not None and (stamp := _stamp(container, packet)) is not None:
+            stamps.append(stamp)
+            size += packet.size + _PACKET_COST_BYTES
+        if size > _SAMPLE_BYTES and len(stamps) > 2 * _MOST_REORDERED:
+            # Where the sample is cut off, frames that are stored out of order would look like gaps.
+            return np.sort(stamps)[:-_MOST_REORDERED]
+    return np.sort(stamps)
 
 
 def _expected_count(container: InputContainer, rate: float | None) -> int | None:
@@ -92,28 +104,39 @@ def _ends_early(container: InputContainer, packets: int, end: int) -> bool:
     if container.format.name == "avi":  # its count includes the frames that the camera dropped
         return not stream.frames or end < stream.frames
     if container.format.name.startswith("matroska"):
-        if "DURATION" not in stream.metadata:
+        if not (clock := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))):
             return container.duration is None
-        hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
+        hours, minutes, seconds = map(float, clock.groups())
         return (end + 2) * float(stream.time_base or 0) < 3600 * hours + 60 * minutes + seconds
-    return packets < stream.frames
+    # The count of an MP4 or MOV includes frames that were trimmed away, and its index does not.
+    return packets < (len(stream.index_entries) if container.format.name.startswith("mov") else stream.frames)
 
 
 def decoded(container: InputContainer) -> Iterator[av.VideoFrame | None]:
     """The frames, with None for each that is damaged. Raises `TornError` if the file was cut short."""
     decoder = container.streams.video[0].codec_context
-    packets = end = 0
-    cut = False
-    for packet in _packets(container):
-        packets += 1
-        end = max(end, (_stamp(container, packet) or 0) + (packet.duration or 1))
-        if cut := packet.is_corrupt:
-            continue
+    if decoder.name == "mjpeg":
+        decoder.options = dict(grey.STRICT)
+    packets, end, cut, sound = 0, 0, False, True
+
+    def decode(packet: av.Packet | None) -> Iterator[av.VideoFrame | None]:
+        nonlocal sound
         try:
-            yield from (None if frame.is_corrupt else frame for frame in decoder.decode(packet))
-        except av.FFmpegError:
+            for frame in decoder.decode(packet):
+                # A frame that is coded as a change of a damaged one is damaged too.
+                sound = (sound or frame.key_frame) and not frame.is_corrupt
+                yield frame if sound else None
+        except FFmpegError:
+            sound = False
             yield None
-    yield from decoder.decode(None)
+
+    for packet in _packets(container):
+        cut = packet is None
+        if packet is not None:
+            packets += 1
+            end = max(end, (_stamp(container, packet) or 0) + (packet.duration or 1))
+            yield from decode(packet)
+    yield from decode(None)
     if cut or _ends_early(container, packets, end):
         raise TornError("the file was cut short or never closed")
 

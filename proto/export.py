@@ -103,7 +103,9 @@ def _write_parquet(path: Path, schema: pa.Schema, tables: Iterable[pa.Table], st
 
     # pandas shows the second entry as DataFrame.attrs.
     metadata = {METADATA_KEY: json.dumps({"version": VERSION, **stated}), b"PANDAS_ATTRS": json.dumps(stated)}
-    repetitive = [field.name for field in schema if field.name == "t" or not pa.types.is_floating(field.type)]
+    repetitive: Any = [
+        field.name for field in schema if field.name == "t" or not pa.types.is_floating(field.type)
+    ]
     with pyarrow.parquet.ParquetWriter(
         path, schema.with_metadata(metadata), use_dictionary=repetitive, write_page_checksum=True
     ) as writer:
@@ -123,7 +125,7 @@ def _write_matlab(path: Path, schema: pa.Schema, tables: Iterable[pa.Table], sta
     texts: dict[str, list[str]] = {field.name: [] for field in schema if _is_text(field.type)}
     with ExitStack() as stack:
         # The format stores one column after another, and scipy would want each in memory.
-        numeric = [name for name in schema.names if name not in texts]
+        numeric: list[str] = [name for name in schema.names if name not in texts]
         spools = {name: stack.enter_context(tempfile.TemporaryFile(dir=path.parent)) for name in numeric}
         rows = 0
         for table in tables:
@@ -141,7 +143,7 @@ def _write_matlab(path: Path, schema: pa.Schema, tables: Iterable[pa.Table], sta
 
 
 def _append_vector(file: IO[bytes], name: str, rows: int, doubles: IO[bytes]) -> None:
-    """Add a variable to a level 5 MAT-file: a matrix element of flags, shape, name and values, 8-byte aligned."""
+    """Add a variable to a level 5 MAT-file: a matrix of flags, shape, name and values, 8-byte aligned."""
     int8, int32, uint32, double, matrix, double_class = 1, 5, 6, 9, 14, 6
     label = re.sub(r"\W", "_", name, flags=re.ASCII).encode()
     head = struct.pack("=4I", uint32, 8, double_class, 0) + struct.pack("=4I", int32, 8, rows, 1)

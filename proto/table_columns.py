@@ -110,10 +110,9 @@ def listed(names: Sequence[str]) -> str:
 def _split(name: str) -> tuple[str, str | None]:
     """A header such as `Position X (µm)` or `time_ms` as its plain name and its unit."""
     name, unit = " ".join(name[:200].split()), None
-    if match := re.fullmatch(r"(.+?)\s*([(\[].*[)\]])", name):
-        name, unit = match[1], read_unit(match[2])
-    elif (match := re.fullmatch(r"(.+?)(?: in |[\s_/,.]+)(\S+)", name)) and match[2].casefold() in _UNITS:
-        name, unit = match[1], read_unit(match[2])
+    match = re.fullmatch(r"(.+?) ?([(\[].*[)\]])", name) or re.fullmatch(r"(.+)[ _/,.](\S+)", name)
+    if match and is_unit(match[2]):
+        name, unit = match[1].removesuffix(" in"), read_unit(match[2])
     return re.sub(r"[\W_]", "", name.casefold()), unit
 
 

@@ -90,6 +90,7 @@ def check_header(name: str, header: Header, naming: Naming) -> None:
         raise EmberlineError(f"{name} is empty. A table needs the columns frame or t, x and y.")
     if not header.columns and header.cells[0] == "column 1":
         raise EmberlineError(
-            f"{name} has no header. Add one, or number its columns, as in --columns frame=1,particle=2,x=3,y=4."
+            f"{name} has no header. Add one, or number its columns, "
+            "as in --columns frame=1,particle=2,x=3,y=4."
         )
     check(name, header.cells, header.columns, naming)

@@ -54,7 +54,7 @@ class Dataset:
         """The positions that were seen, without ids; of a run, its detections."""
         if self.run:
             return self.run.detections()
-        rows = self._rows[self._rows["views"] > 0] if "views" in self._rows else self._rows
+        rows = self._rows.loc[self._rows["views"] > 0] if "views" in self._rows else self._rows
         return rows.drop(columns="particle", errors="ignore").reset_index(drop=True)
 
     def track_chunks(self) -> Iterator[pd.DataFrame]:
@@ -69,9 +69,11 @@ class Dataset:
     def _tracks(self) -> pd.DataFrame:
         if not self.linked:
             raise EmberlineError(
-                f"{self.name} has points but no tracks. Name its column of track ids with --columns particle=NAME."
+                f"{self.name} has points but no tracks. Name the track ids with --columns particle=NAME."
             )
-        rows = self._rows[self._rows["particle"] != -1]
+        rows = self._rows.loc[self._rows["particle"] != -1]
+        if ((np.diff(rows["frame"]) > 0) | (np.diff(rows["particle"]) > 0)).all():
+            return rows.reset_index(drop=True)
         twice = rows.duplicated(["frame", "particle"], keep=False)
         if twice.any():
             rows = rows.drop_duplicates()
@@ -81,13 +83,13 @@ class Dataset:
             where = f"track {particle} is in two places in frame {frame}"
             if twice.mean() > 0.5:
                 raise EmberlineError(
-                    f"{self.name}: {where}, as most are. Give each track its own id, or name the right column "
-                    "with --columns particle=NAME."
+                    f"{self.name}: {where}, as most are. Give each track its own id, "
+                    "or name the right column with --columns particle=NAME."
                 )
             logger.warning(
                 f"{self.name}: {where}; left out {twice.sum():,} such rows, as where tracks split."
             )
-        return rows[~twice].reset_index(drop=True)
+        return rows.loc[~twice].reset_index(drop=True)
 
 
 def load(path: str | Path, fps: float | None = None, columns: str | None = None) -> Dataset:
@@ -106,7 +108,7 @@ def load(path: str | Path, fps: float | None = None, columns: str | None = None)
         run = open_run(path)
         if fps and not math.isclose(fps, run.fps, rel_tol=RATE_TOLERANCE):
             raise EmberlineError(
-                f"{path} was tracked at {run.fps:g} fps, not {fps:g}. Leave out --fps, or track it again with it."
+                f"{path} was tracked at {run.fps:g} fps, not {fps:g}. Leave out --fps, or track it again."
             )
         return Dataset(name, run.fps, run.unit, run.dimensions, run)
     rows, fps, unit = read_table(path, fps, naming)

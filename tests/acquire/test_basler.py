@@ -1,22 +1,55 @@
 """Basler cameras, on pylon's emulator alone, which plays the simulated flame. No real camera is used."""
 
 import itertools
+import json
 import os
 from contextlib import closing
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
+from support import emberline
 
 from emberline.acquire import cameras
 from emberline.acquire.basler import load_pypylon
 from emberline.acquire.cameras import open_camera
 from emberline.acquire.simulator import Scene, Simulation
 from emberline.proto.errors import EmberlineError
+from emberline.proto.run import open_run
 
 os.environ["PYLON_CAMEMU"] = "1"
 
 FILM_FRAMES = 420
+
+# Runs as sitecustomize in the source's process: plays the film, fails three grabs, then pulls the plug.
+DIRECTOR = """
+import os, sys
+
+if sys.orig_argv[-1] == "source":
+    from emberline.acquire.basler import BaslerCamera
+    from emberline.acquire.camera_clock import CameraClock
+
+    really_start, really_place, current = BaslerCamera._start, CameraClock.place, []
+
+    def start(device, request):
+        camera = device._camera
+        camera.TestImageSelector.Value, camera.ImageFileMode.Value = "Off", "On"
+        camera.ImageFilename.Value = os.environ["FILM"]
+        current[:] = [camera]
+        really_start(device, request)
+
+    def place(clock, grab, arrival):
+        number, t = really_place(clock, grab, arrival)
+        if number == 40:
+            current[0].ForceFailedBufferCount.Value = 3
+            current[0].ForceFailedBuffer.Execute()
+        if number == 200:
+            current[0].FirePnPCallback.Execute()
+        return number, t
+
+    BaslerCamera._start, CameraClock.place = start, place
+"""
 
 
 @pytest.fixture(scope="module")
@@ -91,3 +124,20 @@ def test_settings_are_read_back(caplog):
 def test_mistakes_are_named(name, options, message):
     with pytest.raises(EmberlineError, match=message):
         open_camera(name, **options)
+
+
+def test_a_run_survives_its_faults_and_its_recording_gives_the_same_tracks(film, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(DIRECTOR)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path), "FILM": str(film[0])}
+    camera = ("--camera", "basler", "--size", "480x360", "--duration", 3, "--no-dashboard")
+    common = ("--scale", "0.22mm/px", "--json", "--out")
+    summary = json.loads(emberline("acquire", *camera, *common, tmp_path / "live", env=environment).stdout)
+    emberline("acquire", "--replay", tmp_path / "live", *common, tmp_path / "again")
+
+    live, again = open_run(tmp_path / "live"), open_run(tmp_path / "again")
+    gaps = np.diff(live.frames().query("not dropped").frame) - 1
+    assert gaps[gaps > 0][0] == 3 and gaps.max() > 0.2 * live.fps
+    assert (summary["dropped"], summary["dimensions"]) == (gaps.sum(), 3)
+    assert any("is back" in notice for notice in live.notices)
+    pd.testing.assert_frame_equal(again.frames(), live.frames())
+    pd.testing.assert_frame_equal(again.tracks(), live.tracks(), check_exact=True)

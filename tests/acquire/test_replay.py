@@ -141,6 +141,23 @@ def test_variable_rate_keeps_every_timestamp(tmp_path, codec):
     np.testing.assert_allclose(times, np.cumsum(steps) / 90_000, atol=2e-5)
 
 
+def test_a_phone_that_starts_at_normal_speed_is_timed_by_its_usual_rate(tmp_path):
+    stamps = np.cumsum(np.r_[0, np.full(300, 8), np.full(400, 1)])
+    path = write_video(tmp_path / "a.mov", noise(701, shape=(16, 16)), "png", 240, stamps)
+    np.testing.assert_allclose(replay(path, 240)[2], stamps / 240)
+
+
+def test_a_wild_timestamp_ends_the_replay(tmp_path, caplog):
+    assert replay(write_video(tmp_path / "a.mkv", noise(6), stamps=[0, 1, 2, 3, 4, 10**8]))[1] == [
+        0,
+        1,
+        2,
+        3,
+        4,
+    ]
+    assert "after frame 4 " in caplog.text
+
+
 @pytest.mark.parametrize("rate", [24, 30, 60])
 def test_a_playback_rate_is_never_believed(tmp_path, rate):
     path = write_video(tmp_path / "a.avi", noise(8), rate=rate)
@@ -198,6 +215,34 @@ def test_torn_video_gives_its_good_frames_and_says_where_it_ended(tmp_path, name
     assert f"ended early, after frame {numbers[-1]} " in caplog.text
 
 
+@pytest.mark.parametrize("suffix", [".avi", ".mkv"])
+def test_video_of_a_program_that_crashed(tmp_path, suffix, caplog):
+    with av.open(tmp_path / f"open{suffix}", "w", options={"cluster_size_limit": "9999"}) as container:
+        stream = container.add_stream("ffv1", 210, width=70, height=48, pix_fmt="gray")
+        for picture in noise(200):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "gray")))
+        (tmp_path / f"left{suffix}").write_bytes((tmp_path / f"open{suffix}").read_bytes())
+    _, numbers, _, pictures = replay(tmp_path / f"left{suffix}")
+    np.testing.assert_array_equal(pictures, noise(200)[: max(len(numbers), 100)])
+    assert f"after frame {numbers[-1]} " in caplog.text
+
+
+def test_damage_spoils_coded_video_only_until_the_next_key_frame(tmp_path, caplog):
+    path = write_video(
+        tmp_path / "a.mp4", noise(40), "libx264", options={"x264-params": "keyint=10:scenecut=0:bframes=0"}
+    )
+    whole = replay(path)[3]
+    with av.open(path) as container:
+        start, size = [(packet.pos, packet.size) for packet in container.demux()][13]
+    data = bytearray(path.read_bytes())
+    data[start : start + size] = bytes(size)
+    path.write_bytes(data)
+    _, numbers, _, pictures = replay(path)
+    assert numbers == [*range(13), *range(20, 40)]
+    np.testing.assert_array_equal(pictures, whole[numbers])
+    assert "damaged" in caplog.text
+
+
 def test_a_damaged_frame_is_a_gap(tmp_path, caplog):
     path = write_video(tmp_path / "a.avi", noise(10), "mjpeg")
     with av.open(path) as container:
@@ -246,6 +291,13 @@ def test_stacks(tmp_path, options, bits, caplog):
     assert f"after frame {numbers[-1]} " in caplog.text
 
 
+def test_real_stack():
+    path = sample("camera_files/stuck.tif")
+    np.testing.assert_array_equal(
+        replay(path, 10)[3], cv2.imreadmulti(str(path), flags=cv2.IMREAD_ANYDEPTH)[1]
+    )
+
+
 def test_a_stack_has_a_rate_only_if_it_states_the_interval(tmp_path):
     tifffile.imwrite(tmp_path / "played.tif", noise(6), imagej=True, metadata={"axes": "TYX", "fps": 100})
     with pytest.raises(EmberlineError, match="--fps"):
@@ -287,7 +339,7 @@ def test_folders_are_read_by_number_among_strays(tmp_path, pattern, bits):
     for number, picture in zip(numbers, written, strict=True):
         cv2.imwrite(str(tmp_path / pattern.format(number)), picture)
         (tmp_path / f"._{pattern.format(number)}").write_bytes(b"resource fork")
-    for stray in ("mask.png", "calibration_1.png"):
+    for stray in ("mask.png", "calibration_1.png", pattern.format(20270102)):
         cv2.imwrite(str(tmp_path / stray), noise(1)[0])
     (tmp_path / "Thumbs.db").write_bytes(b"\0")
     (tmp_path / "notes 2.txt").write_text("flame")
