@@ -63,7 +63,7 @@ def rig_errors(rig, truth):
 
 
 def real_points(name, folder=SAMPLES / "mirror_points"):
-    """(140, 2 views, 2) pixels, marked by Asad Khan and Taimoor Hasan Khan on a curled sheet and its reflection."""
+    """(140, 2 views, 2) pixels, marked by Asad Khan and Taimoor Hasan Khan on a curled grid."""
     return scipy.io.loadmat(folder / name)["x"][:2].T.reshape(2, -1, 2).swapaxes(0, 1)
 
 

@@ -9,13 +9,13 @@ from .common import Json, option
 
 
 def calibrate(
+    out: Annotated[Path, typer.Option("--out", "-o", help="The rig to write, as in rig.toml.")],
     video: Annotated[
         Path | None, typer.Argument(help="A video, stack, folder of images or recorded run.")
     ] = None,
     camera: Annotated[
         str | None, option("Film with camera 0, 1, ... or basler[:SERIAL].", metavar="N")
     ] = None,
-    out: Annotated[Path, typer.Option("--out", "-o", help="The rig to write.")] = Path("rig.toml"),
     board: Annotated[
         str | None, option("Use a checkerboard with these inner corners, as in 7x6.", metavar="NxM")
     ] = None,

@@ -1,6 +1,7 @@
 """The work of `emberline calibrate`, apart from it so that `--help` need not import the stages."""
 
 import re
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -10,7 +11,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, ValidationError, model_validator
-from rich.progress import track
+from rich.progress import Progress
 
 from ..acquire.service import open_source
 from ..acquire.source import Source
@@ -18,9 +19,9 @@ from ..proto.errors import EmberlineError
 from ..proto.files import explain, replacing
 from ..proto.frames import Frame, SourceInfo
 from ..proto.rig import Rig
-from ..proto.settings import Settings, resolve
+from ..proto.settings import resolve
 from ..proto.units import Length
-from ..tracker import calibration
+from ..tracker import calibration, warm_up
 from ..tracker.service import read_mask
 from .common import print_json, stderr, stdout
 
@@ -30,7 +31,19 @@ CAMERA_SECONDS = 30.0
 BOARD_PICTURES = 80  # that are searched in a recording
 BOARD_PICTURES_A_SECOND = 3  # where its length is not known
 
-Numbers = BeforeValidator(lambda text: re.split("[,xX×]", text) if isinstance(text, str) else text)
+
+def _numbers_like(example: str) -> BeforeValidator:
+    def split(text: str) -> list[str]:
+        parts, expected = (re.split("[,xX×]", numbers) for numbers in (text, example))
+        if len(parts) != len(expected):
+            raise ValueError(f"give {len(expected)} numbers, as in {example}")
+        return parts
+
+    return BeforeValidator(split)
+
+
+Pixel = Annotated[tuple[float, float], _numbers_like("300,135")]
+PixelInBothViews = Annotated[tuple[float, float, float, float], _numbers_like("125,290,355,280")]
 Distance = Annotated[Length, BeforeValidator(Length.parse)]
 Corners = Annotated[int, Field(ge=3, le=50)]
 
@@ -41,14 +54,14 @@ class Request(BaseModel, frozen=True, allow_inf_nan=False):
     video: Path | None
     camera: str | None
     out: Path
-    board: Annotated[tuple[Corners, Corners] | None, Numbers]
+    board: Annotated[tuple[Corners, Corners], _numbers_like("7x6")] | None
     square: Distance | None
     wand: Distance | None
     scale: Distance | None
     mirror_angle: float | None
     focal_length: PositiveFloat | None
-    principal_point: Annotated[tuple[float, float] | None, Numbers]
-    axis: Annotated[list[Annotated[tuple[float, float, float, float], Numbers]], Field(max_length=2)] | None
+    principal_point: Pixel | None
+    axis: Annotated[list[PixelInBothViews], Field(max_length=2)] | None
     mask: Path | None
     duration: PositiveFloat | None
     as_json: bool
@@ -98,22 +111,20 @@ def run_calibration(options: dict[str, Any]) -> None:
     }
     if request.video and filming["fps"] is None:
         filming["fps"] = NOMINAL_FPS
-    settings: Settings = resolve({**filming, "replay": request.video})
+    settings = resolve({**filming, "replay": request.video})
     mask = read_mask(request.mask) if request.mask else None
 
     with closing(open_source(settings)[0]) as source:
-        frames = _frames(source, None if request.video else request.duration or CAMERA_SECONDS)
+        if not request.board:
+            warm_up()  # a first compilation must not use up a camera's time
+        seconds = None if request.video else request.duration or CAMERA_SECONDS
+        if seconds:
+            stderr.print(f"Filming for up to {seconds:g} s.")
+        frames = _frames(source, seconds)
         if (first := next(frames, None)) is None:
             raise EmberlineError("The camera gave no frame: check its cable and its trigger.")
-        shown = track(
-            chain([first], frames),
-            "Calibrating",
-            source.info.frames,
-            console=stderr,
-            transient=True,
-            disable=not stderr.is_terminal,
-        )
-        with closing(shown):
+        with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
+            shown = progress.track(chain([first], frames), source.info.frames, description="Calibrating")
             result = _calibrate(request, iter(shown), source.info, mask)
     if request.axis:
         result = result._replace(rig=calibration.with_axis(result.rig, np.reshape(request.axis, (-1, 2, 2))))
@@ -164,9 +175,10 @@ def _report(rig: Rig, request: Request) -> None:
         "distortion": "k1 = {:.3g}, k2 = {:.3g}".format(*rig.distortion),
         "scale": f"{rig.scale:.5g} {rig.unit}/px",
     }
-    stdout.print(
-        f"Fitted {rig.pairs:,} points of the {rig.method} and their reflections to {rig.residual:.3f} px rms."
-    )
+    stdout.print(f"Fitted {rig.pairs:,} points and their reflections to {rig.residual:.3f} px rms.")
     for part, value in values.items():
         stdout.print(f"  {part:16} {value:28} {'measured' if part in rig.measured else 'assumed'}")
-    stdout.print(f"Wrote {request.out} and {request.picture}. Next: acquire --camera 0 --rig {request.out}")
+    replayable = request.video and rig.method == "particles"
+    source = ("--replay", str(request.video)) if replayable else ("--camera", request.camera or "0")
+    stdout.print(f"Wrote {request.out} and {request.picture}.")
+    stdout.print(f"Next: acquire {shlex.join((*source, '--rig', str(request.out)))}")

@@ -1,4 +1,4 @@
-"""Radial lens distortion, in OpenCV's model: a ray at radius r, in focal lengths, lands at r (1 + k1 r² + k2 r⁴).
+"""Lens distortion, as in OpenCV: a ray at r focal lengths from the axis lands at r (1 + k1 r² + k2 r⁴).
 
 `lens` is `Rig.lens`: (cx, cy, focal length, k1, k2). The functions hold only arithmetic, so the same code
 serves NumPy arrays and, wrapped in `numba.njit`, the scalars of a kernel.

@@ -22,6 +22,7 @@ from .lens import distort, undistort
 from .units import METRES_PER, PIXELS
 
 VERSION = 1
+MAX_BYTES = 1 << 16
 EDITED = "edited"
 IMAGE_UP = (0.0, -1.0, 0.0)
 
@@ -140,7 +141,8 @@ class Rig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_attri
 
     def rays(self, pixels: Any) -> np.ndarray:
         """Pixels (..., 2) as directions (..., 3) in camera coordinates, with z = 1."""
-        ideal = np.stack(undistort(*np.moveaxis(np.asarray(pixels, float), -1, 0), self.lens), axis=-1)
+        column, row = np.moveaxis(np.asarray(pixels, float), -1, 0)
+        ideal = np.stack(undistort(column, row, self.lens), axis=-1)
         slopes = (ideal - self.principal_point) / self.focal_length
         return np.concatenate([slopes, np.ones_like(slopes[..., :1])], axis=-1)
 
@@ -187,10 +189,12 @@ class Rig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_attri
             )
 
         try:
+            if Path(path).stat().st_size > MAX_BYTES:
+                raise damaged("it is far too large to be a rig")
             values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         except FileNotFoundError:
             raise EmberlineError(f"There is no rig {path}; `emberline calibrate` makes one.") from None
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise damaged(f"it is not TOML ({error})") from None
         version, checksum = values.get("version"), values.pop("checksum", None)
         if isinstance(version, int) and version > VERSION:

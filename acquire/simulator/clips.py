@@ -23,12 +23,13 @@ def write_clip(path: Path, frames: Iterable[Frame], info: SourceInfo, codec: str
         stream = container.add_stream(codec, rate, options, width=info.width, height=info.height)
         assert isinstance(stream, av.VideoStream)
         stream.pix_fmt = pixel_format
+        padding = 2 ** (-info.bits % 8)  # fills 16 bits from the top
         for frame in frames:
             if colour:
                 tinted = frame.pixels[..., None] * (EMBER / 2 ** (info.bits - 8))
                 picture = av.VideoFrame.from_ndarray(tinted.astype(np.uint8), "rgb24")
             else:
-                picture = av.VideoFrame.from_ndarray(frame.pixels << -info.bits % 8, grey)
+                picture = av.VideoFrame.from_ndarray(frame.pixels * padding, grey)
             picture.pts, picture.time_base = frame.number, 1 / rate
             container.mux(stream.encode(picture))
         container.mux(stream.encode())

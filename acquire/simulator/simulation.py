@@ -69,7 +69,7 @@ class Simulation:
         """A row for each particle in each frame, dropped ones included, while it shines within the picture.
 
         The columns are frame, t, particle, x, y, z, vx, vy, vz (mm, s), views (how many show it), and the
-        pixels column, row, mirror_column, mirror_row. Without a mirror, x and y are the scaled column and row.
+        pixels column, row, mirror_column, mirror_row. Without a mirror, x and y are the scaled pixels.
         """
         import pandas as pd
 
@@ -96,7 +96,7 @@ class Simulation:
     def mean_flow(self, points: np.ndarray) -> np.ndarray:
         """The mean velocity in mm/s of the particles that pass these points; NaN where none do.
 
-        Points are (n, 3), or (n, 2) in the coordinates of `truth` for a sheet that is filmed without a mirror.
+        Points are (n, 3), or (n, 2) in the coordinates of `truth` for a sheet filmed without a mirror.
         """
         points, motion = np.asarray(points, float), self._soot().motion
         if points.shape[1] == 3:

@@ -66,6 +66,13 @@ def test_the_rig_is_recovered(changes):
     assert {"mirror angle", "scale"} <= set(rig.assumed)
 
 
+def test_vague_spots_need_only_a_longer_window():
+    simulation = Simulation(Scene(particles=40))
+    rig = find_mirror(*flawed_tracks(simulation, 256, noise=1.0), SIZE)
+    assert rig_errors(rig, simulation.rig)[0] < 0.03
+    assert rig.residual == pytest.approx(1 / np.sqrt(2), rel=0.2)
+
+
 def test_slow_particles_need_only_a_longer_window():
     simulation = Simulation(Scene(speed=0.04))
     assert rig_errors(calibrate(simulation, 400), simulation.rig)[0] < 0.006
@@ -210,7 +217,7 @@ def test_a_named_axis_becomes_z():
             with_axis(rig, marks)
 
 
-@pytest.mark.parametrize(("name", "limit"), [("P4.mat", 1.1), ("P4_undistorted.mat", 0.7)])
+@pytest.mark.parametrize(("name", "limit"), [("P4.mat", 0.72), ("P4_undistorted.mat", 0.48)])
 def test_real_points_fit_the_model(name, limit):
     pixels = real_points(name, sample("mirror_points"))
     pencil, residual = fit_real_points(pixels)

@@ -99,7 +99,7 @@ def filmed(folder, scene, frames):
 )
 def test_the_command_measures_everything_from_a_target(tmp_path, scene, frames, options):
     truth = filmed(tmp_path, scene, frames)
-    done = emberline("calibrate", "clip.avi", *options, cwd=tmp_path)
+    done = emberline("calibrate", "clip.avi", "-o", "rig.toml", *options, cwd=tmp_path)
     assert_nothing_assumed(Rig.load(tmp_path / "rig.toml"), truth)
     assert "measured" in done.stdout and "--rig rig.toml" in done.stdout
 
@@ -120,7 +120,7 @@ def test_the_command_calibrates_from_particles_about_a_named_axis(tmp_path):
 
 def test_real_footage_without_a_mirror_is_refused_and_the_old_rig_kept(tmp_path):
     (tmp_path / "rig.toml").write_text("earlier")
-    done = emberline("calibrate", sample("bulk-water.mov"), cwd=tmp_path, succeeds=False)
+    done = emberline("calibrate", sample("bulk-water.mov"), "-o", "rig.toml", cwd=tmp_path, succeeds=False)
     assert "No mirror was found: film" in done.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
@@ -136,5 +136,7 @@ def test_real_footage_without_a_mirror_is_refused_and_the_old_rig_kept(tmp_path)
     ],
 )
 def test_a_bad_option_gives_one_line(tmp_path, options, message):
-    (line,) = emberline("calibrate", *options, cwd=tmp_path, succeeds=False).stderr.splitlines()
+    (line,) = emberline(
+        "calibrate", "-o", "rig.toml", *options, cwd=tmp_path, succeeds=False
+    ).stderr.splitlines()
     assert message in line

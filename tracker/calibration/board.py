@@ -38,8 +38,8 @@ def calibrate_from_board(
         )
     if len(poses) < FEWEST_POSES:
         raise EmberlineError(
-            f"The whole board was seen both directly and in the mirror in {len(poses)} poses, and {FEWEST_POSES} "
-            "are needed: face it halfway between the camera and the mirror's view, then move and tilt it."
+            f"The whole board was seen both directly and in the mirror in {len(poses)} poses, and "
+            f"{FEWEST_POSES} are needed: face it halfway between the two views, then move and tilt it."
         )
     return calibrate_from_target(
         np.array(poses), board_shape(corners, square.value), image_size, square.unit, "board"

@@ -37,11 +37,11 @@ def follow_spots(
 def calibrate_from_first(
     stretches: Iterable[Trails], image_size: tuple[int, int], **known: Any
 ) -> Calibration:
-    """From the first stretch of particles that fixes the rig; `known` is as for `calibrate_from_particles`."""
+    """From the first stretch that fixes the rig; `known` is as for `calibrate_from_particles`."""
     for trails in stretches:
         if found := calibrate_from_particles(trails, image_size, **known):
             return found
     raise EmberlineError(
-        "No mirror was found: film at least two moving particles for a second or more, each seen both directly "
-        "and in the mirror, or use --board or --wand."
+        "No mirror was found: film at least two moving particles for a second or more, each seen both "
+        "directly and in the mirror, or use --board or --wand."
     )

@@ -22,8 +22,8 @@ class Matcher:
     def pairs(self, slack: float = 0.0, shift: float = 0.0, lag: int = 0) -> np.ndarray:
         """(n, 2) tracklets that are each other's best match.
 
-        With `slack`, their lines may lie that many pixels apart, as long as they sway alike. With a `shift` in
-        pixels or a `lag` in windows, partners are sought where the true one is not, so any pair is by chance.
+        With `slack`, their lines may lie that many pixels apart, as long as they sway alike. With a `shift`
+        in pixels or a `lag` in windows, partners are sought where the true one is not: any pair is by chance.
         """
         a, b = self._neighbours(max(slack, self.tolerance), shift, lag)
         apart = self.place[b] - self.place[a] > self.least_separation
@@ -33,7 +33,8 @@ class Matcher:
             misfit = np.hypot(misfit, self.level[a] + shift - self.level[b])
         close = np.flatnonzero((misfit < self.tolerance) & (rms(self.sway)[a] > CLARITY * misfit))
         close = close[np.argsort(misfit[close], kind="stable")]
-        best = np.intersect1d(*(np.unique(side[close], return_index=True)[1] for side in (a, b)))
+        best_of_a, best_of_b = (np.unique(side[close], return_index=True)[1] for side in (a, b))
+        best = np.intersect1d(best_of_a, best_of_b)
         a, b, misfit = a[close[best]], b[close[best]], misfit[close[best]]
         # Two particles that drift together stay on one line too, but a reflection has a motion of its own.
         relative = self.tracklets.pixels[a] - self.tracklets.pixels[b]

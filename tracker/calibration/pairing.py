@@ -11,8 +11,9 @@ from .pencil import Pencil, PencilFit, fit_pencil
 from .search import guess_pencil
 from .tracklets import Tracklets, Trails, rms
 
-# (samples, stride): the usual cut, then cuts for slow particles, and one for tracks that keep breaking.
-CUTS = ((12, 1), (12, 4), (12, 16), (6, 1))
+# (samples, stride, pixels of tolerance at 480 x 360): the usual cut, two for slow particles, one for tracks
+# that keep breaking, and one for spots whose centres are vague.
+CUTS = ((12, 1, 1.0), (12, 4, 1.0), (12, 16, 1.0), (6, 1, 1.0), (24, 2, 2.5))
 FEWEST_PAIRS = 6
 MOST_FITTED = 300  # pairs of tracklets
 LEAST_SHARE = 0.05  # of the tracklets that must find a partner
@@ -32,9 +33,11 @@ class Pairing(NamedTuple):
 
 def pair_views(trails: Trails, blank: Pencil) -> Pairing | None:
     """None where the tracks show no mirror; raises where they show one that is not flat and still."""
-    widest = math.sqrt(blank.radius / 300)  # 1 px at 480 x 360: spots and their errors grow with the picture
     mirrored = False
-    for samples, stride in CUTS:
+    for samples, stride, tolerance in CUTS:
+        if mirrored and tolerance > 1:
+            break  # sharp spots that move alike are not vague, so more tolerance would hide a warp
+        widest = tolerance * math.sqrt(blank.radius / 300)  # spots and their errors grow with the picture
         tracklets = trails.cut(samples, stride)
         guess = guess_pencil(tracklets, blank, widest) if tracklets.windows >= 2 else None
         if guess is None:
@@ -49,9 +52,13 @@ def pair_views(trails: Trails, blank: Pencil) -> Pairing | None:
         late, fitted = slice(-math.ceil(tracklets.windows / 4), None), matcher.per_window(pairs)
         if fitted[late].mean() < STILL_FITTING * fitted.mean():
             return None  # it has just moved, and later frames will show where to
-        if lenient.per_window(lenient.pairs())[late].sum() > EXPLAINED * alike[late].sum():
+        surplus = lenient.per_window(lenient.pairs()) - EXPLAINED * alike
+        if surplus[late].sum() > 0:
             return Pairing(fit, fit.pencil.direct_first(matcher.pixels(pairs)))
+        if surplus.sum() > 0:
+            return None
         mirrored = True
+        break
     if mirrored:
         raise EmberlineError(
             "The particles are seen twice, but no flat, still mirror explains where: use a flat mirror and "

@@ -13,10 +13,10 @@ from .pencil import Pencil
 from .result import Calibration, centred_on, rig_from_pencil
 from .tracklets import Trails
 
-# The standard error that is accepted in the angle between the views, in radians. A longer window is
-# allowed more, since waiting would no longer help.
-SHEAR_PER_FRAME, MOST_SHEAR = 6e-6, 3e-3
-PATIENCE = 100  # frames after which views without perspective are an error
+# The standard error that is accepted in the angle between the views, in radians. A short window is allowed
+# far less, since a longer one will follow.
+MOST_SHEAR = 0.01
+PATIENCE = 250  # frames at which that is reached, and a mirror that still cannot be placed is an error
 ANGLES = (5.0, 85.0)
 
 
@@ -42,7 +42,7 @@ def find_mirror(
         found = calibrate_from_particles(Trails(frame, particle, pixels), image_size, scale, mirror_angle)
         return found and found.rig
     found = calibrate_from_particles(
-        Trails(frame, particle, np.stack(undistort(*pixels.T, before.lens), axis=1)),
+        Trails(frame, particle, np.stack(undistort(pixels[:, 0], pixels[:, 1], before.lens), axis=1)),
         image_size,
         Length(before.scale, before.unit),
         focal_length=before.focal_length,
@@ -61,27 +61,32 @@ def calibrate_from_particles(
     focal_length: float | None = None,
     principal_point: tuple[float, float] | None = None,
 ) -> Calibration | None:
-    """As `find_mirror`. A known `focal_length` in pixels gives the mirror's angle, in place of the stated one."""
+    """As `find_mirror`. A known `focal_length` in pixels gives the mirror's angle instead."""
     if not ANGLES[0] <= mirror_angle <= ANGLES[1]:
         raise EmberlineError(
-            f"A mirror angle of {mirror_angle:g} cannot give two views: give the {ANGLES[0]:g} to {ANGLES[1]:g} "
-            "degrees between the mirror's surface and the camera's axis."
+            f"A mirror angle of {mirror_angle:g} cannot give two views: give the "
+            f"{ANGLES[0]:g} to {ANGLES[1]:g} degrees between the mirror's surface and the camera's axis."
         )
     pairing = pair_views(trails, Pencil.blank(image_size, principal_point))
     if pairing is None:
         return None
     (pencil, noise, errors), pixels = pairing.fit, pairing.pixels.reshape(-1, 2, 2)
     separation = np.median(np.linalg.norm(pixels[:, 0] - pixels[:, 1], axis=1))
-    if errors[1] * separation > min(SHEAR_PER_FRAME * trails.frames, MOST_SHEAR):
-        return None
+    precise = errors[1] * separation < MOST_SHEAR * min(trails.frames / PATIENCE, 1) ** 2
     # Less than a tenth of a pixel between the two views' sizes could come from the spots' shapes.
-    if abs(pencil.convergence) < max(SIGNIFICANT * errors[1], 0.1 / (separation * pencil.radius)):
-        if trails.frames < PATIENCE:
-            return None
+    perspective = abs(pencil.convergence) > max(SIGNIFICANT * errors[1], 0.1 / (separation * pencil.radius))
+    if precise and not perspective and trails.frames >= PATIENCE / 4:
         raise EmberlineError(
             "The particles are seen twice at the same size, so nothing tells the reflection from the direct "
             "view: move the camera closer, with a lens that is not telecentric."
         )
+    if not precise and trails.frames >= PATIENCE:
+        raise EmberlineError(
+            "The particles are seen twice, but too vaguely to place the mirror: film more of them, sharper "
+            "and spread wider, or make a rig with `emberline calibrate --board`."
+        )
+    if not (precise and perspective):
+        return None
 
     if focal_length:
         mirror_angle = math.degrees(math.atan(focal_length * abs(pencil.convergence)))

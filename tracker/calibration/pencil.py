@@ -38,7 +38,7 @@ class Pencil(NamedTuple):
         return self._replace(bearing=math.atan2(y, x), convergence=w / math.hypot(x, y) / self.radius)
 
     def coordinates(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For pixels (..., 2): how far along `bearing` each is, and its line's offset where it passes `centre`.
+        """For pixels (..., 2): how far along `bearing` each is, and its line's offset from `centre`.
 
         A point and its reflection have the same offset.
         """

@@ -52,11 +52,11 @@ def draw_residuals(calibration: Calibration, frame: np.ndarray) -> bytes:
         lines(place(np.stack([seen, seen + magnification * residuals], axis=1)), colour)
         lines(place(np.stack([seen, seen], axis=1)), colour, 2)
         lines(place(axis[None, :, view]), AXIS, 2)
-        write("z", *(place(axis[1, view]) + 6), AXIS)
+        write("z", *(place(axis[1, view]) + 6), colour=AXIS)
         write(name, WIDTH - 60 + 56 * view, MARGIN + height + 26, colour)
     write(
-        f"{rig.pairs:,} pairs from the {rig.method}: residual {rig.residual:.3f} px rms, drawn {magnification} times "
-        "as long. White: the z axis, from the origin.",
+        f"{rig.pairs:,} pairs from the {rig.method}: residual {rig.residual:.3f} px rms, "
+        f"drawn {magnification} times as long. White: the z axis, from the origin.",
         MARGIN,
         MARGIN + height + 26,
     )

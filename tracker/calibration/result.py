@@ -65,8 +65,8 @@ def with_axis(rig: Rig, marks: np.ndarray) -> Rig:
     behind_mirror = in_camera @ normalised(rig.mirror_normal) >= rig.mirror_distance
     if not miss < AXIS_TOLERANCE * math.hypot(*rig.image_size) or behind_mirror.any():
         raise EmberlineError(
-            "The pixels of --axis are not one point and its reflection: give the column and row in the direct "
-            "view, then in the mirror."
+            "The pixels of --axis are not one point and its reflection: give the column and row in the "
+            "direct view, then in the mirror."
         )
     up = in_camera[1] - in_camera[0] if len(marks) == 2 else rig.up
     if len(marks) == 2 and np.linalg.norm(up) < 20 * rig.scale:

@@ -1,4 +1,4 @@
-"""A rig from a rigid target of known shape, which fixes what particles cannot: the angle, the lens, the scale."""
+"""A rig from a rigid target of known shape, which fixes the angle, the lens and the scale."""
 
 import math
 from typing import Literal
@@ -24,10 +24,10 @@ Method = Literal["board", "wand"]
 def calibrate_from_target(
     pixels: np.ndarray, shape: np.ndarray, image_size: tuple[int, int], unit: str, method: Method
 ) -> Calibration:
-    """Fit the rig to pixels (poses, points, 2 views in either order, 2) of a target with points `shape` (points, 3).
+    """Fit the rig to pixels (poses, points, 2 views in either order, 2) of a target's `shape` (points, 3).
 
-    In each pose the points are triangulated, the target is laid onto them, and its projection is compared with
-    the pixels. So the poses need no parameters of their own.
+    In each pose the points are triangulated, the target is laid onto them, and its projection is compared
+    with the pixels. So the poses need no parameters of their own.
     """
     pencil = Pencil.blank(image_size).through(pixels)
     fit = _Fit(pencil.direct_first(pixels), shape - shape.mean(axis=0), pencil, image_size, unit)
@@ -50,13 +50,13 @@ def calibrate_from_target(
     result = Calibration.of(rig, seen, points, method=method, measured=measured, assumed=assumed)
     if (result.rig.residual or 0) > WORST_RESIDUAL * pencil.radius:
         raise EmberlineError(
-            f"No rig fits this {method} better than {result.rig.residual:.1f} px: film a rigid one, moving slowly "
-            "and in focus, with the camera and mirror clamped."
+            f"No rig fits this {method} better than {result.rig.residual:.1f} px: film a rigid one, moving "
+            "slowly and in focus, with the camera and mirror clamped."
         )
     if not (doubt := fit.doubt(values, free)) < MOST_DOUBT:
         raise EmberlineError(
-            f"This footage leaves lengths uncertain by {min(doubt, 1):.1%}: film the {method} again, turned in "
-            "many directions and moved through the whole space that the particles fill."
+            f"This footage leaves lengths uncertain by {min(doubt, 1):.1%}: film the {method} again, "
+            "turned in many directions and moved through the whole space that the particles fill."
         )
     return result
 
@@ -102,7 +102,7 @@ class _Fit:
         )
 
     def laid_on(self, rig: Rig) -> np.ndarray:
-        """The target in each pose, turned and moved to fit its triangulated points (orthogonal Procrustes)."""
+        """The target in each pose, turned and moved onto its triangulated points (Procrustes)."""
         points = rig.triangulate(self.pixels)
         middles = points.mean(axis=1, keepdims=True)
         u, _, vt = np.linalg.svd(self.shape.T @ (points - middles))
