@@ -1,5 +1,6 @@
 """USB and built-in cameras, through OpenCV."""
 
+import math
 import os
 import sys
 from pathlib import Path
@@ -56,7 +57,7 @@ def _read_back(capture: cv2.VideoCapture) -> Request:
     fourcc = (int(capture.get(cv2.CAP_PROP_FOURCC)) % 2**32).to_bytes(4, "little").decode("latin-1")
     exposure, gain = capture.get(cv2.CAP_PROP_EXPOSURE), capture.get(cv2.CAP_PROP_GAIN)
     return Request(
-        fps=max(capture.get(cv2.CAP_PROP_FPS), 0),
+        fps=fps if 0 < (fps := capture.get(cv2.CAP_PROP_FPS)) < math.inf else 0,
         size=(int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))),
         exposure_ms=exposure * _EXPOSURE_UNIT_MS if LINUX and exposure > 0 else None,
         gain=gain if gain >= 0 else None,
@@ -86,14 +87,15 @@ class OpenCvCamera:
             raise EmberlineError(
                 f"Cannot open camera {name}: it is unplugged or in use. See `emberline cameras`."
             )
+        self._capture.set(cv2.CAP_PROP_BUFFERSIZE, _MOST_BUFFERS)
         self._set_mode(request)
         self._set_controls(request)
         self.granted = _read_back(self._capture)
         self._format = self.granted.pixel_format or ""
-        unconverted = (
+        self._unconverted = (
             LINUX and self._format in _UNCONVERTED and self._capture.set(cv2.CAP_PROP_CONVERT_RGB, 0)
         )
-        self.bits = _UNCONVERTED[self._format] if unconverted else 8
+        self.bits = _UNCONVERTED[self._format] if self._unconverted else 8
         try:
             check_size(self.name, *self.granted.size or (0, 0))
         except EmberlineError:
@@ -122,7 +124,6 @@ class OpenCvCamera:
         return self._capture.get(cv2.CAP_PROP_FPS)
 
     def _set_controls(self, request: Request) -> None:
-        self._capture.set(cv2.CAP_PROP_BUFFERSIZE, _MOST_BUFFERS)
         if request.exposure_ms and LINUX:  # each other system has a scale of its own
             self._capture.set(cv2.CAP_PROP_AUTO_EXPOSURE, _MANUAL_EXPOSURE)
             self._capture.set(cv2.CAP_PROP_EXPOSURE, max(1, round(request.exposure_ms / _EXPOSURE_UNIT_MS)))
@@ -146,11 +147,21 @@ class OpenCvCamera:
     def _luma(self, picture: np.ndarray) -> np.ndarray | None:
         if picture.ndim == 3 and picture.shape[2] >= 3:
             return cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
-        if self._format == "MJPG" and picture.size == max(picture.shape):
+        if not self._unconverted:
+            return picture
+        if self._format == "MJPG":
             # OpenCV's decoder would print a complaint about every frame of many cameras.
             decoded = grey.from_encoded("mjpeg", picture.tobytes())
             return decoded and decoded[0]
-        return np.ascontiguousarray(picture[..., 0]) if picture.ndim == 3 else picture
+        # Older releases of OpenCV give a picture here, and newer ones a single row of the driver's bytes.
+        width, height = self.granted.size or (1, 1)
+        row_bytes = width if self._format == "GREY" else 2 * width
+        if picture.nbytes % height or picture.nbytes < height * row_bytes:
+            return None
+        rows = picture.reshape(height, -1).view(np.uint8)[:, :row_bytes]
+        return np.ascontiguousarray(rows[:, ::2] if self._format == "YUYV" else rows).view(
+            np.uint8 if self.bits == 8 else "<u2"
+        )
 
     def close(self) -> None:
         self._capture.release()

@@ -27,6 +27,7 @@ class Webcam:
     rates: dict = field(default_factory=RATES.copy)
     plugged_in: bool = True
     stamps: bool = True
+    shaped: bool = False
     slowing: float = 1.0
     lost: frozenset = frozenset()
     open_captures: int = 0
@@ -95,9 +96,9 @@ class Capture:
             return True, np.dstack([grey] * 3)
         if self.format == "MJPG":
             return True, cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, 100])[1].reshape(1, -1)
-        if self.format == "YUYV":
-            return True, np.dstack([grey, np.full_like(grey, 128)])
-        return True, grey + np.uint16(40_000)
+        yuyv = np.dstack([grey, np.full_like(grey, 128)])
+        raw = {"GREY": grey, "YUYV": yuyv, "Y16 ": grey + np.uint16(40_000)}[self.format]
+        return True, raw if self.webcam.shaped else raw.view(np.uint8).reshape(1, -1)
 
 
 @pytest.fixture
@@ -142,6 +143,16 @@ def test_what_the_driver_substitutes_is_reported(webcam, caplog, pixel_format, f
     ):
         assert told in caplog.text
     assert ("format YUYV, not GREY" in caplog.text) == (pixel_format == "GREY")
+
+
+@pytest.mark.parametrize("shaped", [False, True], ids=["bytes", "picture"])
+@pytest.mark.parametrize("pixel_format", ["GREY", "YUYV", "Y16 ", "BGR3"])
+def test_every_format_gives_its_luma(webcam, pixel_format, shaped):
+    webcam.rates, webcam.shaped = {"YUYV": 210, pixel_format: 210}, shaped
+    with closing(open_camera("0", size=(64, 48), pixel_format=pixel_format)) as source:
+        first, second = take(source.frames(), 2)
+    assert first.pixels.dtype == (np.uint16 if pixel_format == "Y16 " else np.uint8)
+    np.testing.assert_array_equal((second.pixels.astype(int) - first.pixels) % 200, np.ones((48, 64)))
 
 
 def test_the_rate_is_measured_not_believed(webcam, caplog):
