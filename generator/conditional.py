@@ -27,11 +27,12 @@ PART = 4
 QUIETEST = 0.03
 """The least σ. Rounded coordinates hold steps that are exactly zero, whose likelihood would be unbounded."""
 LOG_WILDEST = 5.0
+WILDEST_QUANTILE = 0.9995
 RIDGE = 1e-7
 
 BATCH = 256
 RATE = 8e-3
-PRIORS = {"field": 1.0, "hidden": 20.0, "head": 20.0}
+PRIORS = {"field": 2.0, "hidden": 30.0, "head": 30.0}
 OVERFIT = 0.05
 """In nats a step."""
 
@@ -57,7 +58,7 @@ class ConditionalVae(nn.Module):
         self.probe_centre = nn.Buffer(
             torch.cat([here.mean(0), torch.zeros(d)]).repeat(block // PART) / probe_spread
         )
-        layers = nn.Linear(2 * d, WIDTH), nn.Tanh(), nn.Linear(WIDTH, WIDTH), nn.Tanh(), nn.Linear(WIDTH, d)
+        layers = nn.Linear(2 * d, WIDTH), nn.Tanh(), nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, d)
         self.field = nn.Sequential(*layers)
 
         order = history // 4
@@ -79,6 +80,7 @@ class ConditionalVae(nn.Module):
         self.head = nn.Linear(WIDTH + context + LATENTS, 2 * KNOTS * d)
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
+        self.log_wildest = LOG_WILDEST
         self.log_tail = nn.Parameter(torch.tensor(-1.5))
 
     def taps(self) -> Tensor:
@@ -102,7 +104,7 @@ class ConditionalVae(nn.Module):
         """f and σ for each step of the block, flattened."""
         both = torch.cat([context, latent], 1)
         push, log_spread = self.head(torch.cat([self.hidden(both).tanh(), both], 1)).chunk(2, 1)
-        return push @ self.to_steps, (log_spread @ self.to_steps).clamp(max=LOG_WILDEST).exp() + QUIETEST
+        return push @ self.to_steps, (log_spread @ self.to_steps).clamp(max=self.log_wildest).exp() + QUIETEST
 
     def gusts(self, context: Tensor, latent: Tensor, normal: Tensor) -> Tensor:
         """f + σ sinh(δ n) / δ. onnxruntime has a vector exp, but no vector sinh."""
@@ -111,24 +113,33 @@ class ConditionalVae(nn.Module):
         grown = (tail * normal).exp()
         return push + spread * ((grown - grown.reciprocal()) * (0.5 / tail))
 
-    def loss(self, here: Tensor, steps: Tensor) -> Tensor:
-        """The negative evidence lower bound, in nats a step, less a constant."""
+    def encode(self, here: Tensor, steps: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The measured gusts, their context, and the mean and log variance of the latent that explains them."""
         count, d, flat = len(here), self.dimensions, steps.flatten(1)
         probes = torch.cat([here, flat], 1) @ self.to_probes - self.probe_centre
         flow = self.field(probes.reshape(count, -1, 2 * d)).repeat_interleave(PART, 1).flatten(1)
         gusts = flat[:, -2 * self.block * d :] @ filter_matrix(self.taps(), self.block) - flow
-
         context = self.context(here, flat[:, : self.history * d])
         energy = (gusts.square().reshape(count, -1, d).mean(2) + QUIETEST**2).log()
         trend = (gusts @ self.to_steps.T / math.sqrt(self.block)).asinh()
         mean, log_variance = self.encoder(torch.cat([context, energy, trend], 1)).chunk(2, 1)
-        push, spread = self.decode(context, mean + (log_variance / 2).exp() * torch.randn_like(mean))
+        return gusts, context, mean, log_variance
 
+    def loss(self, here: Tensor, steps: Tensor) -> Tensor:
+        """The negative evidence lower bound, in nats a step, less a constant."""
+        gusts, context, mean, log_variance = self.encode(here, steps)
+        push, spread = self.decode(context, mean + (log_variance / 2).exp() * torch.randn_like(mean))
         # The density of n, times the Jacobian of n = asinh(δ (gust − f) / σ) / δ.
         tail = self.log_tail.exp()
         stretched = tail * (gusts - push) / spread
         surprise = (stretched.asinh() / tail).square() / 2 + spread.log() + stretched.square().log1p() / 2
-        return (surprise.sum() / count + divergence(mean, log_variance)) / self.block
+        return (surprise.sum() / len(here) + divergence(mean, log_variance)) / self.block
+
+    @torch.no_grad()
+    def limit_bursts(self, here: Tensor, steps: Tensor) -> None:
+        """Let σ grow no larger than it does in these windows. The far tail of the latent was never trained."""
+        _, context, mean, _ = self.encode(here, steps)
+        self.log_wildest = float(self.decode(context, mean)[1].quantile(WILDEST_QUANTILE).log())
 
 
 def lesson(vae: ConditionalVae, windows: Windows) -> Lesson:

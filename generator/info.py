@@ -24,11 +24,10 @@ class Normalisation(BaseModel):
 
     def to_measured(self, network: np.ndarray) -> np.ndarray:
         """For (count, steps, d) positions."""
-        count, steps, dimensions = network.shape
-        turned = network.reshape(-1, dimensions).astype(float) @ np.multiply(self.basis, self.scale)
+        count, steps, _ = network.shape
+        turned = network @ np.multiply(self.basis, self.scale).astype(network.dtype)
         # Broadcast along whole tracks: NumPy is several times slower over rows of three.
-        turned.reshape(count, -1)[:] += np.tile(self.origin, steps)
-        return turned.reshape(network.shape)
+        return (turned.reshape(count, -1) + np.tile(self.origin, steps)).reshape(network.shape)
 
 
 class Training(BaseModel):

@@ -17,8 +17,8 @@ from .starts import Starts
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
-PIECE_TRACKS = 128
-PIECE_POINTS = 1 << 18
+PIECE_TRACKS = 256
+PIECE_POINTS = 300_000
 SETTLING_BLOCKS = 2
 """Drawn and thrown away before a track that may begin anywhere, so that no two begin alike."""
 FARTHEST = 1e6

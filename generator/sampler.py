@@ -37,13 +37,21 @@ class Sampler(nn.Module):
         self.coasting = _buffer(coasting @ with_probes + nn.functional.pad(from_known, (block * d, 0)))
         self.offset = _buffer(nn.functional.pad(-vae.probe_centre, (block * d, 0)))
         self.response = _buffer(response @ with_probes)
-        self.to_probe = _buffer(torch.eye(len(self.offset))[block * d :].unflatten(0, (-1, 2 * d)).mT)
-        self.from_field = _buffer((response @ with_probes).unflatten(0, (-1, PART, d)).sum(1))
+        first, last = vae.field[0], vae.field[-1]
+        to_probes = torch.eye(len(self.offset))[block * d :].unflatten(0, (-1, 2 * d)).mT
+        from_field = self.response.unflatten(0, (-1, PART, d)).sum(1)
+        # The bias of the field's output moves only later parts, so it can be added to all at the start.
+        self.offset += last.bias.detach() @ from_field.sum(0)
+        self.into_field, self.out_of_field = (
+            _buffer(to_probes @ first.weight.T),
+            _buffer(last.weight.T @ from_field),
+        )
 
         running_sum = torch.kron(torch.ones(block, block).triu(), torch.eye(d)).double()
         to_end = response @ running_sum[:, -d:]
         self.bend = _buffer(torch.linalg.solve(to_end.T @ to_end, to_end.T @ response))
-        self.running_sum, self.to_travel = _buffer(running_sum), _buffer(running_sum[:, -d:])
+        self.to_positions = _buffer(torch.cat([running_sum[:d], running_sum]))
+        self.to_travel = _buffer(running_sum[:, -d:])
         self.faces = _buffer(_faces(frame(positions)[0] if frame else positions))
         self.creep = RETURN_SHARE * block**0.5 * float(self.faces.norm(dim=0).min())
 
@@ -54,16 +62,16 @@ class Sampler(nn.Module):
         past = (history if rotation is None else history @ rotation).flatten(1)
         steps = self._within_wall(here, self._steps(here, past, noise)).reshape(-1, block, d)
         steps = steps if rotation is None else steps @ rotation.mT
-        positions = position[:, None] + (steps.flatten(1) @ self.running_sum).reshape(-1, block, d)
-        return positions, positions[:, -1], torch.cat([history[:, block:], steps], 1)
+        positions = torch.cat([position, steps.flatten(1)], 1) @ self.to_positions
+        return positions.reshape(-1, block, d), positions[:, -d:], torch.cat([history[:, block:], steps], 1)
 
     def _steps(self, here: Tensor, past: Tensor, noise: Tensor) -> Tensor:
         vae = self.vae
         latent, normal = noise.split([LATENTS, self.noise_size - LATENTS], 1)
         state = torch.addmm(self.offset, torch.cat([here, past], 1), self.coasting)
         state = torch.addmm(state, vae.gusts(vae.context(here, past), latent, normal), self.response)
-        for to_probe, from_field in zip(self.to_probe, self.from_field, strict=True):
-            state = torch.addmm(state, vae.field(state @ to_probe), from_field)
+        for into, out_of in zip(self.into_field, self.out_of_field, strict=True):
+            state = torch.addmm(state, vae.field[1:-1](torch.addmm(vae.field[0].bias, state, into)), out_of)
         return state[:, : vae.block * vae.dimensions]
 
     def _within_wall(self, here: Tensor, steps: Tensor) -> Tensor:
@@ -78,7 +86,7 @@ class Sampler(nn.Module):
 
 
 def _buffer(values: Tensor) -> Tensor:
-    return nn.Buffer(values.float().contiguous())
+    return nn.Buffer(values.detach().float().contiguous())
 
 
 def _faces(places: Tensor) -> Tensor:

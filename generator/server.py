@@ -24,7 +24,7 @@ MAX_STREAMS = 256
 """Unfinished answers that are remembered. Beyond this, the one that has waited longest is forgotten."""
 CUT_OFF_BYTES = 16 * MAX_REQUEST_BYTES
 """A message up to this size gets a refusal; a larger one ends its connection unread."""
-QUEUED_MESSAGES = 8
+QUEUED_MESSAGES = 4
 NICENESS = 10
 POLL_MS = 100
 LONGEST_REASON = 300

@@ -16,6 +16,10 @@ WAVES = (1, 2, 3, 4)
 FEWEST_GROUPS = 12
 FALSE_ALARMS = 0.002
 """The chance that a symmetric flow is taken for an asymmetric one."""
+NEGLIGIBLE = 0.25
+"""A wave that correlates less than this with its quantity is ignored: no real flame is perfectly round."""
+LEAST_SCATTER = 0.05
+"""As a share of the velocity. Residuals smaller than this are the fit's own error, whatever their pattern."""
 
 
 class Symmetry(NamedTuple):
@@ -58,7 +62,11 @@ def _varies_with_azimuth(
         groups = np.arange(FEWEST_GROUPS) * len(r) // FEWEST_GROUPS
     sums = np.add.reduceat((quantities[:, :, None] * waves[:, None]).reshape(len(r), -1), groups)
     threshold = stdtrit(len(groups) - 1, 1 - FALSE_ALARMS / 2 / sums.shape[1])
-    return bool((np.abs(sums.mean(0)) > threshold * sums.std(0, ddof=1) / np.sqrt(len(groups))).any())
+    certain = np.abs(sums.mean(0)) > threshold * sums.std(0, ddof=1) / np.sqrt(len(groups))
+    sizes = np.sqrt(np.mean(quantities**2, 0))
+    sizes[3:] = np.maximum(sizes[3:], LEAST_SCATTER * velocities.std())
+    largest_possible = len(r) * sizes.repeat(waves.shape[1]) / np.sqrt(2)
+    return bool((certain & (np.abs(sums.sum(0)) > NEGLIGIBLE * largest_possible)).any())
 
 
 def in_space(vectors: np.ndarray) -> np.ndarray:

@@ -72,13 +72,15 @@ def train_conditional(
     with _repeatable(seed) as device:
         windows = Windows(tracks, layout, symmetric, "cpu")
         training, checking = torch.from_numpy(first[~is_held_out]), torch.from_numpy(first[is_held_out])
+        sample = windows.local(torch.from_numpy(first[:: 1 + len(first) // SAMPLE_WINDOWS]))
         vae = conditional.ConditionalVae(
-            *windows.local(training[:: 1 + len(training) // SAMPLE_WINDOWS]), layout
+            *windows.local(training[:: 1 + len(first) // SAMPLE_WINDOWS]), layout
         )
         lesson = conditional.lesson(vae.to(device), Windows(tracks, layout, symmetric, device))
         outcome = fit(lesson, training.to(device), checking.to(device), iterations, advance)
 
-        sampler = Sampler(vae.cpu(), torch.from_numpy(tracks.positions).float(), windows.frame)
+        vae.cpu().limit_bursts(*sample)
+        sampler = Sampler(vae, torch.from_numpy(tracks.positions).float(), windows.frame)
         position, steps = windows.cut(
             torch.from_numpy(first[np.linspace(0, len(first) - 1, STARTS).astype(int)])
         )
