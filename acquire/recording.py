@@ -109,24 +109,26 @@ class Recorder:
         heading, rate = description.line(), description.rate
         layout = "gray" if self._info.bits <= 8 else "gray16le"
         codec = "ffvhuff" if self._bytes_a_second <= _MOST_COMPRESSED_BYTES_A_SECOND else "rawvideo"
-        with part.with_suffix(TIMES).open("xb") as times:
+        with (
+            part.with_suffix(TIMES).open("xb") as times,
+            # Python's file, because PyAV keeps the GIL while it opens or closes one of its own.
+            part.with_suffix(VIDEO).open("xb") as file,
+            av.open(file, "w", "nut", container_options={"flush_packets": "1"}, buffer_size=1 << 20) as video,
+        ):
             times.write(heading + COLUMNS)
-            times.flush()
-            with av.open(
-                f"file:{part}{VIDEO}", "w", "nut", container_options={"flush_packets": "1"}
-            ) as video:
-                stream = video.add_stream(codec, rate)
-                assert isinstance(stream, av.VideoStream)
-                stream.width, stream.height, stream.pix_fmt = self._info.width, self._info.height, layout
-                stream.thread_count = 1  # more would hold frames back, and a crash would lose them
-                for frame in frames:
-                    pixels = np.ascontiguousarray(frame.pixels)
-                    picture = av.VideoFrame.from_numpy_buffer(pixels, layout)
-                    picture.pts, picture.time_base = frame.number, 1 / rate
-                    video.mux(stream.encode(picture))
-                    crc = checksum(heading, frame.number, frame.t, pixels)
-                    times.write(f"{frame.number},{frame.t!r},{crc}\n".encode())
-                    times.flush()
+            stream = video.add_stream(codec, rate)
+            assert isinstance(stream, av.VideoStream)
+            stream.width, stream.height, stream.pix_fmt = self._info.width, self._info.height, layout
+            stream.thread_count = 1  # more would hold frames back, and a crash would lose them
+            for frame in frames:
+                pixels = np.ascontiguousarray(frame.pixels)
+                picture = av.VideoFrame.from_numpy_buffer(pixels, layout)
+                picture.pts, picture.time_base = frame.number, 1 / rate
+                video.mux(stream.encode(picture))
+                file.flush()
+                crc = checksum(heading, frame.number, frame.t, pixels)
+                times.write(f"{frame.number},{frame.t!r},{crc}\n".encode())
+                times.flush()
             times.write(CLOSED)
 
 

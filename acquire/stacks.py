@@ -101,8 +101,8 @@ def _check(path: Path, page: "TiffPage") -> None:
             f"{path} has {page.dtype} pages of shape {page.shape}. Save one frame a page, as uint8 or uint16."
         )
     ends = (offset + size for offset, size in zip(page.dataoffsets, page.databytecounts, strict=True))
-    if max(ends) > page.parent.filehandle.size:
-        raise TornError(f"{path.name} was cut short")
+    if max(ends) > page.parent.filehandle.size or not page.size:
+        raise TornError(f"{path.name} is damaged or cut short")
 
 
 def _shot(page: "TiffPage", pixels: np.ndarray) -> Shot:

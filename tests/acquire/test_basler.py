@@ -44,7 +44,7 @@ if sys.orig_argv[-1] == "source":
         if number == 40:
             current[0].ForceFailedBufferCount.Value = 3
             current[0].ForceFailedBuffer.Execute()
-        if number == 200:
+        if number == 40 + round(clock._fps):
             current[0].FirePnPCallback.Execute()
         return number, t
 
@@ -130,7 +130,7 @@ def test_a_run_survives_its_faults_and_its_recording_gives_the_same_tracks(film,
     (tmp_path / "sitecustomize.py").write_text(DIRECTOR)
     environment = os.environ | {"PYTHONPATH": str(tmp_path), "FILM": str(film[0])}
     camera = ("--camera", "basler", "--size", "480x360", "--duration", 3, "--no-dashboard")
-    common = ("--scale", "0.22mm/px", "--json", "--out")
+    common = ("--stages", "source,tracker", "--scale", "0.22mm/px", "--json", "--out")
     summary = json.loads(emberline("acquire", *camera, *common, tmp_path / "live", env=environment).stdout)
     emberline("acquire", "--replay", tmp_path / "live", *common, tmp_path / "again")
 
