@@ -1,0 +1,75 @@
+"""Unlinked points with known motion, at unit density. Time is in frames."""
+
+import numpy as np
+from scipy.linalg import expm
+
+SUBSTEPS = 8
+
+
+def paper_gradient(points):
+    """The authors' flow: √N (stretching, shear, rotation) = (0.28, 0.54, 0.24)."""
+    a, b, c = np.array([0.28, 0.54, 0.24]) / np.sqrt(points)
+    return np.array([[a, b + c], [b - c, -a]])
+
+
+def advance(positions, variance, drift, gradient, random):
+    """One frame of dr/dt = u + S r + noise, in small steps that share nothing with the estimator."""
+    if gradient is None:
+        return positions + drift + random.normal(0, np.sqrt(variance), positions.shape)
+    half = expm(gradient / (2 * SUBSTEPS)).T
+    for _ in range(SUBSTEPS):
+        kick = drift / SUBSTEPS + random.normal(0, np.sqrt(variance / SUBSTEPS), positions.shape)
+        positions = (positions @ half + kick) @ half
+    return positions
+
+
+def open_window(
+    variance,
+    frames,
+    *,
+    points=400,
+    dimensions=2,
+    drift=0.0,
+    gradient=None,
+    missed=0.05,
+    false=0.05,
+    noise=0.0,
+    seed=0,
+):
+    """Frames of an endless cloud seen through a window about the origin.
+
+    `variance` is 2DΔ, one number or one for each step, and `noise` the variance of a measured coordinate.
+    """
+    random, drift = np.random.default_rng(seed), np.broadcast_to(drift, dimensions)
+    half = points ** (1 / dimensions) / 2
+    flow = np.abs(drift).max() + (0 if gradient is None else 2 * half * np.abs(gradient).sum(axis=1).max())
+    margin = 8 * np.sqrt(np.max(variance)) + flow
+    inner, outer = half + margin, half + 2 * margin
+
+    def scatter(reach, density=1.0):
+        return random.uniform(
+            -reach, reach, (random.poisson(density * (2 * reach) ** dimensions), dimensions)
+        )
+
+    def within(positions, reach):
+        return np.abs(positions).max(axis=1) < reach
+
+    cloud, result = scatter(inner), []
+    for step in np.broadcast_to(variance, frames):
+        seen = cloud[random.random(len(cloud)) >= missed]
+        seen = seen + random.normal(0, np.sqrt(noise), seen.shape)
+        result.append(random.permutation(np.vstack([seen[within(seen, half)], scatter(half, false)])))
+        # The surroundings are drawn afresh, so that the flow never runs dry.
+        around = scatter(outer)
+        cloud = advance(np.vstack([cloud, around[~within(around, inner)]]), step, drift, gradient, random)
+        cloud = cloud[within(cloud, inner)]
+    return result
+
+
+def closed_cloud(variance, frames=2, *, points=400, dimensions=2, gradient=None, seed=0):
+    """The paper's case: every particle is in every frame."""
+    random, half = np.random.default_rng(seed), points ** (1 / dimensions) / 2
+    result = [random.uniform(-half, half, (points, dimensions))]
+    for _ in range(frames - 1):
+        result.append(random.permutation(advance(result[-1], variance, 0.0, gradient, random)))
+    return result

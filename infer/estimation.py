@@ -1,0 +1,88 @@
+"""The estimate for a whole run, a table or arrays."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..proto.estimates import Estimates
+from .evidence import unbiased
+from .intervals import Fit, pool
+from .lags import next_start
+from .likelihood import Weights
+from .matching import TooCrowdedError, best_assignment
+from .motion import Motion
+from .observations import Source, observe
+from .pairs import Pairs
+from .search import refine, search
+from .summary import summarise
+
+POINTS_READ = 600_000
+POINTS_FITTED = 100_000
+"""For each lag. By then the statistical error is smaller than what the model leaves out."""
+POINTS_ASSIGNED = 10_000
+MAX_LAGS = 6
+
+Progress = Callable[[str, float], None]
+
+
+def estimate(
+    source: Source,
+    fps: float | None = None,
+    *,
+    closed: bool = False,
+    unit: str | None = None,
+    progress: Progress | None = None,
+) -> Estimates:
+    """Diffusion, drift and velocity gradient from positions alone, with 95% intervals.
+
+    `source` is the path of a run or table, a DataFrame with frame, [t], x, y[, z], or a sequence with an
+    (n, 2) or (n, 3) array for each frame. `fps` is needed where it gives no times. `closed` says that every
+    particle is in every frame. `progress` is told what is being done, and the share that is done.
+    """
+    progress = progress or (lambda _doing, _done: None)
+    progress("Reading", 0.0)
+    cloud, origin, unit, gap, last = observe(source, fps, unit, closed, POINTS_READ)
+    pairs = Pairs.at_lag(cloud, cloud, gap, closed)
+    fits = fit_lags(pairs, gap, None, MAX_LAGS, progress)
+    if fits:
+        last["best_assignment"] = _best_assignment(pairs.thinned(POINTS_ASSIGNED), fits[0].motion) / gap
+        last["gained"] = cloud.level[pairs.second].sum() / cloud.level[pairs.first].sum()
+    return summarise(fits, unit, cloud.box.centre, origin, points=cloud.seen.mean(), **last)
+
+
+def fit_lags(pairs: Pairs, lag: int, start: Motion | None, most: int, progress: Progress) -> list[Fit]:
+    """Fit these pairs, and those of doubling lags for as long as they determine anything.
+
+    Only the first lag fits the flow, from `start` or else by a search; the others follow it.
+    """
+    fits: list[Fit] = []
+    frames = len(pairs)
+    while len(pairs) and len(fits) < most:
+        progress(f"Lag {lag}: belief propagation", 1 - 0.95 * 0.6 ** len(fits))
+        # Pairs that overlap by more than three quarters repeat each other.
+        pairs, first = pairs[:: max(2 ** len(fits) // 4, 1)].thinned(POINTS_FITTED), not fits
+        optimum = refine(pairs, start, flow=first) if start else search(pairs)
+        if optimum is None:
+            break
+        progress(f"Lag {lag}: removing its bias", 1 - 0.85 * 0.6 ** len(fits))
+        try:
+            fit = pool([unbiased(pairs, optimum, flow=first)[0]], lag)
+        except TooCrowdedError:
+            break
+        if not fit.determined:
+            break
+        fits.append(fit)
+        start, lag = next_start(fits, pairs.spacing), 2 * lag
+        if start is None or (len(fits) > 2 and 12 * 2 ** len(fits) > 1.5 * frames):
+            break
+        pairs = Pairs.at_lag(pairs.source, pairs.target, lag, pairs.closed)
+    return fits
+
+
+def _best_assignment(pairs: Pairs, motion: Motion) -> float:
+    """The step variance that comes of trusting each pair's likeliest matching, given the fitted flow."""
+    weights, squares = Weights(pairs, motion), []
+    for i, j, graph in weights.graphs():
+        chosen = best_assignment(graph, j.stop - j.start)
+        squares.append((weights.x[i][graph.row[chosen]] - weights.y[j][graph.column[chosen]]) ** 2)
+    return motion.variance * float(np.vstack(squares).mean())

@@ -1,0 +1,195 @@
+"""The likelihood of a motion, summed over who went where, and its gradient.
+
+Given the earlier frame, a point x is seen again at y with density κ P(y | x), or not at all with chance
+a = 1 − κ·(its chance of staying in view). New points fall as a Poisson process of density
+b = n(y)·(1 − κ·(its chance of having come from within the view)), for points of density n. So
+
+    L = exp(−∫ b) · Π a · Π b · Z,        Z over the matchings with weights κ P / (a b)
+
+In the closed case every point is matched, and L is the permanent of P.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from .belief import MAX_WEIGHT
+from .density import Box
+from .matching import Graph, add_moments, best_assignment, solve
+from .motion import FLOW, LEAST_LOST, LOG_VARIANCE, LOSS, Motion
+from .pairs import Pairs
+from .sampling import sample
+
+GRADIENT_PRIOR = 0.5
+"""The prior's width for each entry of the gradient, per frame. It matters only where the points say nothing."""
+CLOSED_WEIGHT = 1e9
+CLOSED_CUTOFF = 15.0
+
+
+class Evaluation(NamedTuple):
+    log_ratio: float
+    """The log likelihood, less that of frames that have nothing to do with each other."""
+    scores: np.ndarray
+    """(pairs, parameters) its gradient."""
+    complete: np.ndarray
+    """The information that there would be if the matching were known."""
+    matched: float
+    doubt: float
+    """Roughly, the share of that information that the unknown matching takes away."""
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _chance_inside(mean: np.ndarray, sigma: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """For Gaussians at `mean` (d, n), rows of: the chance of lying in a box, and the derivatives of its
+    logarithm by log σ² and by each coordinate."""
+    result = np.zeros((2 + len(mean), mean.shape[1]))
+    result[0, :] = 1.0
+    for axis in range(len(mean)):
+        for i in range(mean.shape[1]):
+            below, above = (
+                (low[axis] - mean[axis, i]) / sigma[axis],
+                (high[axis] - mean[axis, i]) / sigma[axis],
+            )
+            if below > 5 or above < -5:
+                result[0, i] = 0.0
+            elif below > -5 or above < 5:
+                chance = (math.erf(above / math.sqrt(2)) - math.erf(below / math.sqrt(2))) / 2 + 1e-300
+                at_low, at_high = math.exp(-(below**2) / 2), math.exp(-(above**2) / 2)
+                result[0, i] *= chance
+                result[1, i] += (below * at_low - above * at_high) / (2 * math.sqrt(2 * math.pi) * chance)
+                result[2 + axis, i] = (at_low - at_high) / (math.sqrt(2 * math.pi) * sigma[axis] * chance)
+    return result
+
+
+class Weights:
+    """The weights of the matches in some pairs of frames, under one motion."""
+
+    def __init__(self, pairs: Pairs, motion: Motion) -> None:
+        self.pairs, self.motion, d = pairs, motion, motion.dimensions
+        self.step, self.shift = np.eye(d) + motion.displacement[:, :d], motion.displacement[:, d:]
+        self.covariance = motion.variance * motion.shape
+        self.whiten = np.linalg.inv(np.linalg.cholesky(self.covariance))
+        arrival = self.step @ pairs.before.points + self.shift
+        self.x, self.y = arrival.T @ self.whiten.T, pairs.after.points.T @ self.whiten.T
+        peak = self.whiten.diagonal().prod() / (2 * math.pi) ** (d / 2)
+
+        # Matches beyond |r|²/2 = cutoff are left out. What little they hold would still bias a crowded fit,
+        # so the Gaussian is treated as cut off there, with a smaller mass and a smaller variance.
+        self.cutoff = (
+            CLOSED_CUTOFF if pairs.closed else min(max(9 + 2.5 * math.log(peak / pairs.density), 7), 30)
+        )
+        rim = self.cutoff ** (d / 2) * math.exp(-self.cutoff) / math.gamma(d / 2 + 1)
+        mass = 1 - rim * d / 2 / self.cutoff
+        self.mean_square, peak = d * (1 - rim / mass), peak / mass
+
+        self.kept = 1 - motion.lost
+        if pairs.closed:
+            self.gain_x, self.gain_y = np.full(len(self.x), CLOSED_WEIGHT), np.ones(len(self.y))
+            self.excess = math.log(peak / CLOSED_WEIGHT)
+            return
+        self.back = np.linalg.inv(self.step)
+        self.stay = self._inside(arrival, self.covariance, pairs.target.box)
+        self.origin, self.came = self.traced_back(pairs.after.points)
+        self.a = 1 - self.kept * pairs.before.ceiling * self.stay[0]
+        self.b = 1 - self.kept * pairs.after.ceiling * self.came[0]  # over n
+        self.gain_x = peak * self.kept * pairs.before.ceiling / self.a
+        self.gain_y = 1 / (self.b * pairs.after.expected)
+        # Beyond MAX_WEIGHT a match is certain anyway; the factor that is taken out goes back into log L.
+        self.excess = max(math.log(self.gain_x.max() * self.gain_y.max() / MAX_WEIGHT), 0.0)
+        self.gain_x *= math.exp(-self.excess)
+
+    @staticmethod
+    def _inside(mean: np.ndarray, covariance: np.ndarray, box: Box) -> np.ndarray:
+        return _chance_inside(mean, np.sqrt(covariance.diagonal()), box.low, box.high)
+
+    def traced_back(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where later points came from, and `_chance_inside` the view there, by their own displacement."""
+        origin = self.back @ (points - self.shift)
+        came = self._inside(origin, self.back @ self.covariance @ self.back.T, self.pairs.source.box)
+        came[2:] = -self.back.T @ came[2:]
+        return origin, came
+
+    def graphs(self, sweeps: int = 0) -> Iterator[tuple[slice, slice, Graph]]:
+        """Each pair's earlier points, later points and graph; with `sweeps`, its beliefs are sampled."""
+        pairs, radius = self.pairs, math.sqrt(2 * self.cutoff)
+        rows, columns = pairs.before.start.tolist(), pairs.after.start.tolist()
+        for k, number in enumerate(pairs.source.numbers[pairs.first].tolist()):
+            i, j = slice(rows[k], rows[k + 1]), slice(columns[k], columns[k + 1])
+            graph = solve(self.x[i], self.y[j], self.gain_x[i], self.gain_y[j], radius)
+            if sweeps:
+                count = j.stop - j.start
+                if pairs.closed:
+                    graph.belief[:] = best_assignment(graph, count)
+                sample(
+                    graph.start,
+                    graph.column,
+                    graph.weight,
+                    count,
+                    sweeps,
+                    number * 4099 + sweeps,
+                    graph.belief,
+                )
+            yield i, j, graph
+
+
+def _by_point(pull: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The gradient by each entry of the displacement matrix, from that by each point's displacement."""
+    return (pull[:, None] * _with_ones(points)).reshape(-1, points.shape[1])
+
+
+def _with_ones(points: np.ndarray) -> np.ndarray:
+    return np.vstack([points, np.ones(points.shape[1])])
+
+
+def evaluate(pairs: Pairs, motion: Motion, sweeps: int = 0) -> Evaluation:
+    """At BP's fixed point, and exactly when sampled, the gradient is that of the log weights, averaged."""
+    weights, d = Weights(pairs, motion), motion.dimensions
+    before, after = pairs.before, pairs.after
+    of_x, of_y = np.zeros((len(weights.x), 3 + d)), np.zeros(len(weights.y))
+    log_ratio = 0.0
+    for i, j, graph in weights.graphs(sweeps):
+        add_moments(weights.x[i], weights.y[j], graph.start, graph.column, graph.belief, of_x[i], of_y[j])
+        log_ratio += graph.log_z
+    matched, square, fourth = of_x[:, :3].T
+    pull = weights.whiten.T @ of_x[:, 3:].T
+    spread = (square - weights.mean_square * matched) / 2
+    scores = np.zeros((len(motion.parameters), len(pairs)))
+
+    if pairs.closed:
+        log_ratio += len(matched) * (weights.excess + 1) - np.log(after.expected).sum()
+        scores[LOG_VARIANCE] = before.totals(square - weights.mean_square) / 2
+    else:
+        # −∂log a and −∂log b by log κ, each times the chance that the point is unmatched.
+        gone, fresh = (1 - matched) * (1 / weights.a - 1), (1 - of_y) * (1 / weights.b - 1)
+        pull -= gone * weights.stay[2:]
+        # −∫ b, less a constant, is the number of matches to be expected.
+        origin, came = weights.traced_back(pairs.target.probes)
+        inflow = pairs.target.probe_weights * came[0]
+        carried = weights.kept * pairs.common
+
+        log_ratio += np.log(weights.a).sum() + np.log(weights.b).sum() + carried.sum() * inflow.sum()
+        log_ratio += weights.excess * matched.sum()
+        scores[LOG_VARIANCE] = before.totals(spread - gone * weights.stay[1]) + carried * (inflow @ came[1])
+        scores[LOG_VARIANCE] -= after.totals(fresh * weights.came[1])
+        scores[LOSS] = before.totals(matched - gone) - after.totals(fresh) + carried * inflow.sum()
+        scores[LOSS] *= -(1 - 2 * LEAST_LOST) * math.sin(2 * motion.parameters[LOSS]) / weights.kept
+        scores[FLOW] = np.outer((inflow * came[2:]) @ _with_ones(origin).T, carried)
+        scores[FLOW] -= after.totals(_by_point(fresh * weights.came[2:], weights.origin))
+    scores[FLOW] += before.totals(_by_point(pull, before.points))
+
+    prior = np.zeros(len(scores))
+    prior[FLOW] = np.tile([GRADIENT_PRIOR**-2] * d + [0.0], d)
+    log_ratio -= prior @ motion.parameters**2 / 2
+    scores -= (prior * motion.parameters / len(pairs))[:, None]
+
+    total = matched.sum() + 1
+    lever = _with_ones(before.points)
+    complete = np.diag(prior)
+    complete[LOG_VARIANCE, LOG_VARIANCE], complete[LOSS, LOSS] = total * d / 2, 8 * len(matched)
+    moments = (lever * (matched + 1 / len(matched))) @ lever.T
+    complete[FLOW, FLOW] += np.kron(weights.whiten.T @ weights.whiten, moments)
+    variance = (fourth.sum() - 2 * d * square.sum() + d * d * matched.sum()) / 4 - spread @ spread
+    return Evaluation(float(log_ratio), scores.T, complete, total - 1, variance / (total * d / 2))

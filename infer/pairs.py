@@ -1,0 +1,111 @@
+"""Pairs of frames a fixed lag apart, laid out for the likelihood."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .cloud import Cloud, ranges
+
+MAX_PAIRS = 4000
+
+
+@dataclass(frozen=True)
+class Side:
+    """The earlier or the later frames of some pairs, one after another."""
+
+    points: np.ndarray
+    """(d, n)"""
+    counts: np.ndarray
+    start: np.ndarray
+    """(pairs + 1,) where each frame's points begin."""
+    expected: np.ndarray
+    ceiling: np.ndarray
+    """For each point, the largest share that can have a partner when the two frames' counts differ."""
+
+    @classmethod
+    def of(cls, cloud: Cloud, slots: np.ndarray, other_level: np.ndarray) -> "Side":
+        begin = np.searchsorted(cloud.slot, slots)
+        counts = np.searchsorted(cloud.slot, slots, "right") - begin
+        index = ranges(begin, counts)
+        ceiling = np.repeat(np.minimum(other_level / cloud.level[slots], 1.0), counts)
+        start = np.concatenate([[0], np.cumsum(counts)])
+        return cls(cloud.points.take(index, axis=1), counts, start, cloud.expected[index], ceiling)
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """Sums over each frame's points, which run along the last axis."""
+        return np.add.reduceat(values, self.start[:-1], axis=-1)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Frames `first` of one cloud, each with the frame `second` of another. The two are the same cloud,
+    except in a map, where the second is seen through a wider window."""
+
+    source: Cloud
+    target: Cloud
+    first: np.ndarray
+    second: np.ndarray
+    closed: bool
+
+    @classmethod
+    def at_lag(cls, source: Cloud, target: Cloud, lag: int, closed: bool = False) -> "Pairs":
+        """Every pair that is `lag` frames apart, both by number and by the clock."""
+        numbers, times = source.numbers, source.times
+        later = np.minimum(np.searchsorted(numbers, numbers + lag), len(numbers) - 1)
+        usable = (numbers[later] == numbers + lag) & (source.counts > 0) & (target.counts[later] > 0)
+        if closed:
+            usable &= source.counts == target.counts[later]
+        if usable.any():
+            elapsed = times[later] - times
+            usual = np.median(elapsed[usable])
+            usable &= np.abs(elapsed - usual) <= 0.5 * usual
+        return cls(source, target, np.flatnonzero(usable), later[usable], closed)
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def __getitem__(self, which: np.ndarray | slice) -> "Pairs":
+        return replace(self, first=self.first[which], second=self.second[which])
+
+    def thinned(self, points: float) -> "Pairs":
+        """Evenly spread pairs that hold about this many points, and at least one pair."""
+        count = int(min(np.ceil(len(self) * points / self.points), MAX_PAIRS))
+        return (
+            self if count >= len(self) else self[((np.arange(count) + 0.5) * len(self) / count).astype(int)]
+        )
+
+    @cached_property
+    def points(self) -> int:
+        return int(self.source.counts[self.first].sum())
+
+    @cached_property
+    def before(self) -> Side:
+        return Side.of(self.source, self.first, self.target.level[self.second])
+
+    @cached_property
+    def after(self) -> Side:
+        return Side.of(self.target, self.second, self.source.level[self.first])
+
+    @cached_property
+    def common(self) -> np.ndarray:
+        """For each pair, how many points of the whole view could have a partner.
+
+        It follows the pair's own counts. That leaves sums over pairs as they are, but keeps the slow
+        wander of the count, which cancels in them, out of the scatter that the intervals are made from.
+        """
+        level, seen = (each[[self.first, self.second]] for each in (self.source.level, self.source.seen))
+        return level.min(axis=0) * seen.sum(axis=0) / level.sum(axis=0)
+
+    @cached_property
+    def density(self) -> float:
+        """The density that a typical point sees."""
+        return float(np.exp(np.log(self.before.expected).mean()))
+
+    @property
+    def spacing(self) -> float:
+        return self.density ** (-1 / len(self.source.points))
+
+    @property
+    def seconds(self) -> np.ndarray:
+        return self.source.times[self.second] - self.source.times[self.first]

@@ -1,0 +1,113 @@
+"""A first motion, found with no guess from the user."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .evidence import CLEAR, LOOPY
+from .fitting import Optimum, maximise, variance_limits
+from .likelihood import evaluate
+from .matching import TooCrowdedError
+from .motion import Motion
+from .pairs import Pairs
+
+SAMPLE_POINTS = 5000
+MAX_BINS = 1 << 18
+BINS_IN_ALL = 1 << 21
+FIRST_LOST = 0.2
+FIRST_CROWDING = 0.5
+MIN_MATCHES = 10
+MIN_LOG_RATIO = 10.0
+MAX_LOST = 0.85
+
+
+def search(pairs: Pairs) -> Optimum | None:
+    """BP's best motion, starting from rest or from the likeliest drift; None if the pairs show none."""
+    few = pairs.thinned(SAMPLE_POINTS)
+    drifts = (np.zeros(len(pairs.source.points)), _likeliest_drift(few))
+    _, start = max((_best_variance(few, drift) for drift in drifts), key=lambda found: found[0])
+    return refine(pairs, start, flow=True)
+
+
+def refine(pairs: Pairs, start: Motion, flow: bool) -> Optimum | None:
+    """BP's best motion near `start`, if it is one that chance could not have given."""
+    few = pairs.thinned(SAMPLE_POINTS)
+    try:
+        optimum = maximise(few, start, flow)
+        if optimum and optimum.evaluation.doubt > CLEAR and len(few) < len(pairs):
+            optimum = maximise(pairs, optimum.motion.settled(), flow) if _promising(few, optimum) else None
+            few = pairs
+        return optimum if optimum and _is_real(few, optimum) else None
+    except TooCrowdedError:
+        return None
+
+
+def _promising(pairs: Pairs, optimum: Optimum) -> bool:
+    return pairs.closed or optimum.evaluation.log_ratio > MIN_LOG_RATIO / 2
+
+
+def _is_real(pairs: Pairs, optimum: Optimum) -> bool:
+    """Whether the frames of a pair have more in common than unrelated frames of the same cloud."""
+    motion, at = optimum
+    if at.matched < MIN_MATCHES:
+        return False
+    if pairs.closed:
+        return at.matched > 0.98 * pairs.points
+    needed = MIN_LOG_RATIO + len(motion.parameters)
+    if at.doubt > LOOPY and len(pairs) >= 6:
+        # Structure that is finer than the density's cells is shared by all frames, near in time or not.
+        strangers = replace(pairs, second=np.roll(pairs.second, len(pairs) // 2))
+        needed += max(2 * evaluate(strangers, motion).log_ratio, 0.0)
+    return at.log_ratio > needed and motion.lost < MAX_LOST
+
+
+def _best_variance(pairs: Pairs, drift: np.ndarray) -> tuple[float, Motion]:
+    """Step down from long steps while the likelihood grows. Coming from above finds the particles that
+    move before any dirt that does not."""
+    best = -np.inf, Motion.drifting(FIRST_CROWDING * pairs.spacing**2, FIRST_LOST, drift)
+    variance = best[1].variance
+    while variance > variance_limits(pairs)[0]:
+        motion = Motion.drifting(variance, FIRST_LOST, drift)
+        variance /= 5
+        try:
+            log_ratio = evaluate(pairs, motion).log_ratio
+        except TooCrowdedError:
+            continue
+        if log_ratio < best[0]:
+            break
+        best = log_ratio, motion
+    return best
+
+
+def _likeliest_drift(pairs: Pairs) -> np.ndarray:
+    """The peak of the cross-correlation between the frames, over every shift that fits in the view."""
+    box, d = pairs.target.box, len(pairs.source.points)
+    side = pairs.spacing / 2
+    while np.prod(2 * np.array(box.grid(side))) > MAX_BINS:
+        side *= 1.2
+    grid = box.grid(side)
+    padded, axes = tuple(2 * count for count in grid), tuple(range(d))
+    pairs = pairs[: BINS_IN_ALL // np.prod(padded)]
+    centres = box.low[:, None] + (np.indices(grid).reshape(d, -1) + 0.5) * (box.size / grid)[:, None]
+    usual = pairs.target.density.mean_at(centres) * np.prod(box.size / grid)
+
+    spectra = []
+    for cloud, frames, slots in (
+        (pairs.source, pairs.before, pairs.first),
+        (pairs.target, pairs.after, pairs.second),
+    ):
+        cell = np.repeat(np.arange(len(pairs)), frames.counts) * len(usual) + box.cell_of(frames.points, grid)
+        images = np.bincount(cell, minlength=len(pairs) * len(usual)).reshape(len(pairs), -1)
+        excess = images - np.outer(cloud.level[slots], usual * cloud.box.holds(centres))
+        spectra.append(np.fft.rfftn(excess.astype(np.float32).reshape(-1, *grid), padded, range(1, d + 1)))
+    spectrum = (spectra[0].conj() * spectra[1]).sum(axis=0)
+
+    frequencies = [*map(np.fft.fftfreq, padded[:-1]), np.fft.rfftfreq(padded[-1])]
+    squared = sum((2 * np.pi * each) ** 2 for each in np.meshgrid(*frequencies, indexing="ij", sparse=True))
+    # Smoothed to match narrow and wide peaks, each scaled to the same noise.
+    maps = [
+        np.fft.irfftn(spectrum * np.exp(-squared * width**2 / 2), padded, axes) * width ** (d / 2)
+        for width in (0.6, 1.5)
+    ]
+    peak = np.array(np.unravel_index(np.argmax(np.maximum(*maps)), padded))
+    return ((peak + grid) % padded - grid) * box.size / grid

@@ -1,0 +1,188 @@
+"""The live estimate, over a sliding window of frames.
+
+Each pair of frames is weighed once, at the motion found so far, and leaves a quadratic log likelihood.
+The estimate is the maximum of their sum over the window. Only when new pairs disagree with it are they
+fitted afresh.
+"""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..proto.estimates import Estimates
+from .cloud import Cloud, in_view
+from .evidence import Evidence, sweeps_for, unbiased
+from .fitting import Curvature, off_the_rim, plausible
+from .intervals import Fit, pool
+from .lags import next_start
+from .likelihood import evaluate
+from .matching import TooCrowdedError
+from .motion import Motion
+from .pairs import Pairs
+from .search import refine, search
+from .summary import summarise
+
+INTERVAL = 0.2
+"""The most seconds of data between updates."""
+LAGS = (1, 2, 4)
+MIN_FRAMES = 8
+WORK = (60_000, 30_000, 15_000)
+"""For each lag and second of data: about how many microseconds of matching it may take."""
+CLOUD_POINTS = 6000
+SURPRISE = 16.0
+"""New pairs are fitted afresh if they would move the estimate by this χ², and by `SHIFT` of χ² a point."""
+SHIFT = 0.03
+
+
+@dataclass
+class _Follower:
+    """Follows the motion over one lag."""
+
+    lag: int
+    work: float
+    motion: Motion | None = None
+    curvature: Curvature | None = None
+    doubt: float = 0.0
+    evidence: list[Evidence] = field(default_factory=list)
+    agreeing: int = 0
+    """How many of the last pieces of evidence came since the last fresh fit."""
+
+    def take(self, pairs: Pairs, seconds: float, start: Motion | None) -> None:
+        """Weigh new pairs that cover this much time. `start` is the motion that a shorter lag suggests."""
+        flow = self.lag == 1
+        if self.motion is None or self.curvature is None:
+            self._refit(pairs, start)
+            return
+        sweeps = sweeps_for(self.curvature) // 2 + 15
+        pairs = pairs.thinned(self.work * seconds / (0.5 + 0.13 * sweeps * self.doubt))
+        motion = off_the_rim(self.motion if flow or start is None else self.motion.with_flow_of(start))
+        sampled = evaluate(pairs, motion, sweeps)
+        surprise = self.curvature.newton_step(sampled) @ sampled.scores.sum(axis=0)
+        if surprise > max(SURPRISE + 2 * len(self.curvature.free), SHIFT * pairs.points):
+            self._refit(pairs, motion)
+        else:
+            self.evidence.append(Evidence.of(pairs, motion, self.curvature, sampled))
+            self.agreeing += 1
+            self.motion = pool(self.evidence[-self.agreeing :], self.lag).motion.settled()
+
+    def _refit(self, pairs: Pairs, start: Motion | None) -> None:
+        flow = self.lag == 1
+        pairs = pairs.thinned(self.work / 20)
+        optimum = refine(pairs, start, flow) if start else None
+        if flow and (optimum is None or optimum.motion.lost > 0.5):
+            optimum = search(pairs)
+        if optimum is None:
+            self.forget()
+            return
+        evidence, self.curvature = unbiased(pairs, optimum, flow)
+        self.evidence.append(evidence)
+        self.motion, self.doubt, self.agreeing = (
+            pool([evidence], self.lag).motion,
+            optimum.evaluation.doubt,
+            1,
+        )
+
+    def forget(self) -> None:
+        self.motion, self.evidence = None, []
+
+    def fit(self, since: int) -> Fit | None:
+        self.evidence = [each.since(since) for each in self.evidence if each.frames[-1] >= since]
+        return pool(self.evidence, self.lag) if self.evidence else None
+
+
+class Window:
+    """Estimates from the last `seconds` of unlinked positions; the same batches give the same estimates."""
+
+    def __init__(
+        self, *, fps: float, dimensions: int, unit: str, segment: int = 0, seconds: float = 1.0
+    ) -> None:
+        self._fps, self._unit, self._segment = fps, unit, segment
+        self._length = max(round(seconds * fps), MIN_FRAMES)
+        self._batches: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque()
+        self._origin, self._placed = np.zeros(dimensions), False
+        self._followers = [_Follower(lag, work) for lag, work in zip(LAGS, WORK, strict=True)]
+        self._frame, self._t, self._batch_frames = -1, 0.0, 0
+        self._done: int | None = None
+        self._retry = dict.fromkeys(LAGS, 0)
+
+    def add(
+        self, frames: np.ndarray, times: np.ndarray, frame_of_point: np.ndarray, positions: np.ndarray
+    ) -> None:
+        """Take a batch of whole frames, empty ones included, with their points in frame order."""
+        if not len(frames):
+            return
+        if self._done is None:
+            self._done = self._frame = int(frames[0]) - 1
+        self._batch_frames = int(frames[-1]) - self._frame
+        self._frame, self._t = int(frames[-1]), float(times[-1])
+        finite = np.isfinite(positions).all(axis=1)
+        if finite.any():
+            frame, positions = frame_of_point[finite], positions[finite]
+            if not self._placed:
+                self._origin, self._placed = np.median(positions, axis=0).astype(float), True
+            self._batches.append((frame, times[np.searchsorted(frames, frame)], positions - self._origin))
+        while self._batches and self._batches[0][0][-1] <= self._frame - self._length:
+            self._batches.popleft()
+
+    def update(self) -> Estimates | None:
+        """The estimate for the window that ends at the last frame, or None until one is due."""
+        if self._done is None or self._frame == self._done:
+            return None
+        # Due now if one more batch would make it late.
+        if self._frame - self._done + self._batch_frames <= INTERVAL * self._fps:
+            return None
+        done, self._done = self._done, self._frame
+        cloud = self._cloud(done)
+        fits = self._follow(cloud, done) if cloud else []
+        centre = cloud.box.centre if cloud else np.zeros(len(self._origin))
+        now = {"frame": self._frame, "t": self._t, "segment": self._segment}
+        return summarise(
+            fits, self._unit, centre, self._origin, points=cloud.seen.mean() if cloud else 0.0, **now
+        )
+
+    def _cloud(self, done: int) -> Cloud | None:
+        """The frames that new pairs need, and enough before them to know the view and the density."""
+        if not self._batches:
+            return None
+        frame, t, positions = map(np.concatenate, zip(*self._batches, strict=True))
+        first = min(done + 1 - LAGS[-1], frame[max(len(frame) - CLOUD_POINTS, 0)])
+        begin = np.searchsorted(frame, max(first, self._frame - self._length + 1))
+        kept = begin + np.flatnonzero(in_view(positions[begin:]))
+        return Cloud.of(frame[kept], t[kept], positions[kept])
+
+    def _follow(self, cloud: Cloud, done: int) -> list[Fit]:
+        fits: list[Fit] = []
+        start = None
+        for follower in self._followers:
+            pairs = Pairs.at_lag(cloud, cloud, follower.lag)
+            following = follower.motion is not None
+            if following:
+                pairs = pairs[cloud.numbers[pairs.second] > done]
+            if len(pairs) and (following or self._frame >= self._retry[follower.lag]):
+                try:
+                    follower.take(pairs, min(self._frame - done, self._length) / self._fps, start)
+                except TooCrowdedError:
+                    follower.forget()
+                if not following and pairs.points > CLOUD_POINTS / 10:
+                    # A search is dear, and one that failed is not tried again on much the same frames.
+                    self._retry[follower.lag] = self._frame + min(self._length, int(np.ptp(cloud.numbers)))
+            fit = follower.fit(self._frame - self._length + 1)
+            if fit is None or not fit.determined or (len(pairs) and not plausible(pairs, fit.motion)):
+                break
+            fits.append(fit)
+            if (start := next_start(fits, pairs.spacing) if len(pairs) else None) is None:
+                break
+        for follower in self._followers[len(fits) :]:
+            follower.forget()
+        return fits
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them from the cache."""
+    random, count = np.random.default_rng(0), 20
+    window = Window(fps=20.0, dimensions=2, unit="")
+    frames = np.arange(4)
+    positions = random.random((count, 2)) + random.normal(0, 0.003, (len(frames), count, 2))
+    window.add(frames, frames / 20.0, np.repeat(frames, count), positions.reshape(-1, 2))
+    window.update()
