@@ -15,7 +15,18 @@ from .statistics_axis import Axis, asymmetry, fit_axis
 from .statistics_blocks import Block, Columns, Table, as_columns, blocks
 from .statistics_msd import GROUPS, Interval, Msd, MsdSums, jackknife
 
-__all__ = ["Axis", "Interval", "Msd", "Summary", "as_columns", "asymmetry", "axis_of", "fit_axis", "msd", "summarise"]
+__all__ = [
+    "Axis",
+    "Interval",
+    "Msd",
+    "Summary",
+    "as_columns",
+    "asymmetry",
+    "axis_of",
+    "fit_axis",
+    "msd",
+    "summarise",
+]
 
 SAMPLE_ROWS = 400_000
 AXIS_ROWS = 20_000

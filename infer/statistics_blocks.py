@@ -66,12 +66,13 @@ def as_columns(positions: np.ndarray, fps: float) -> Columns:
     return columns | dict(zip("xyz", coordinates, strict=False))
 
 
-def blocks(tracks: Table | Iterable[Table]) -> Iterator[Block]:
+def blocks(tracks: Table) -> Iterator[Block]:
     """Regroup one table in any order, or chunks of whole frames in order. Without t, time is in frames."""
     held: list[Columns] = []
     old_rows = new_rows = filled_in = 0
     first_new_frame = int(np.iinfo(np.int64).min)
-    for chunk in [tracks] if hasattr(tracks, "keys") else tracks:
+    chunks: Iterable[Table] = [tracks] if hasattr(tracks, "keys") else tracks
+    for chunk in chunks:
         seen = _seen(chunk)
         held.append(seen)
         new_rows += len(seen["frame"])

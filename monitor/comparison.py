@@ -30,7 +30,7 @@ def compare(
 
 def longest_paths(tracks: pd.DataFrame, count: int, steps: int) -> dict[int, np.ndarray]:
     """The first `steps` positions of the longest tracks, by id."""
-    longest = tracks["particle"].value_counts().index[:count]
+    longest = tracks["particle"].value_counts().index.to_list()[:count]
     rows = tracks.loc[tracks["particle"].isin(longest)].sort_values("frame")
     axes = [axis for axis in "xyz" if axis in tracks]
     return {int(id): rows.loc[rows["particle"] == id, axes].to_numpy(float)[:steps] for id in sorted(longest)}

@@ -91,7 +91,7 @@ class Figure:
         """Everything that a page needs to draw and save the figure, ready for JSON."""
         columns = 1 if self.stacked else min(self.columns, len(self.panels))
         rows = -(-len(self.panels) // columns)
-        data = [
+        data: list[dict[str, Any]] = [
             trace | {"xaxis": f"x{_suffix(index)}", "yaxis": f"y{_suffix(index)}"}
             for index, panel in enumerate(self.panels)
             for trace in panel.traces

@@ -8,7 +8,7 @@ from ..infer.statistics import Summary
 from ..proto.estimates import FlowMap
 from .figure import Figure
 from .track_figures import bounding_box
-from .wording import Units
+from .wording import Units, number
 
 # The axes across and up, and the one through the plane with the sign that makes a left turn positive.
 PLANES = {"xz": (1, -1), "yz": (0, 1), "xy": (2, 1)}
@@ -34,15 +34,13 @@ def mean_flow_figure(summary: Summary, units: Units, image: bool) -> Figure | No
     cells, cell, count = np.unique(np.floor(points / size) @ [1, 1j], return_inverse=True, return_counts=True)
     if not (full := count >= FEWEST_STEPS).any():
         return None
-    centres = (np.c_[cells.real, cells.imag][full] + 0.5) * size
+    centres = (np.c_[np.real(cells), np.imag(cells)][full] + 0.5) * size
     means = np.stack([np.bincount(cell, part) / count for part in velocities.T], -1)[full]
     if symmetric:
         centres, means = (np.concatenate([values, values * [-1, 1]]) for values in (centres, means))
     speeds = np.linalg.norm(means, axis=1)
-    figure, top = (
-        Figure("mean-flow", "Mean flow of the tracks", f"{caption}.", height=480),
-        _typical_top(speeds),
-    )
+    top = _typical_top(speeds)
+    figure = Figure("mean-flow", "Mean flow of the tracks", f"{caption}.", height=480)
     x, y = (f"{name} ({units.length})" for name in names)
     panel = figure.panel(x, y, equal=True, downward=image and not axis)
     panel.cells(f"speed ({units.speed})", centres, (size, size), speeds, top, signed=False)
@@ -53,10 +51,10 @@ def mean_flow_figure(summary: Summary, units: Units, image: bool) -> Figure | No
 def flow_figure(
     flow: FlowMap, units: Units, image: bool, planes: Sequence[str] = tuple(PLANES), shade: str = "vorticity"
 ) -> Figure:
-    """Velocity as arrows over vorticity or diffusivity; in 3D, the fullest layer of cells in each plane."""
+    """Velocity as arrows over vorticity or diffusivity; in 3D, the middle layer of cells in each plane."""
     flat = flow.centre.shape[1] == 2
     caption = "Arrows give the velocity in each cell, estimated without linking"
-    caption += "." if flat else ", for the layer of cells that holds most points."
+    caption += "." if flat else ", for the layer of cells through the cloud's centre."
     if shade == "vorticity":
         caption += f" Positive vorticity turns {'clockwise' if flat and image else 'anticlockwise'} as drawn."
     figure = Figure(f"flow-{shade}", f"Flow map with {shade}", caption, height=480 if flat else 400)
@@ -68,9 +66,9 @@ def flow_figure(
         (through, sign), drawn = PLANES[plane], ["xyz".index(axis) for axis in plane]
         cells, title = np.ones(len(flow.centre), bool), ""
         if not flat:
-            layers, layer = np.unique(flow.centre[:, through], return_inverse=True)
-            fullest = np.bincount(layer, flow.points).argmax()
-            cells, title = layer == fullest, f"{'xyz'[through]} = {layers[fullest]:.3g} {units.length}"
+            depth = flow.centre[:, through]
+            middle = depth[np.abs(depth - np.average(depth, weights=flow.points + 1)).argmin()]
+            cells, title = depth == middle, f"{'xyz'[through]} = {number(middle)} {units.length}"
         across, up = (f"{axis} ({units.length})" for axis in plane)
         panel = figure.panel(across, up, title, equal=True, downward=flat and image)
         shades = values[cells] if values.ndim == 1 else sign * values[cells, through]

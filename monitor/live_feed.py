@@ -34,6 +34,7 @@ class LiveFeed:
         self._picture: Picture | None = None
         self._tracks: OrderedDict[int, Tracks] = OrderedDict()
         self._estimates: deque[np.ndarray] = deque(maxlen=KEPT_ESTIMATES)
+        self._last_estimates: Estimates | None = None
         self._heard = self._asked = -np.inf
 
     def listen(self, stop: threading.Event) -> None:
@@ -63,11 +64,12 @@ class LiveFeed:
             elif isinstance(message, Picture):
                 self._picture = message
             elif isinstance(message, Estimates):
-                # Frames that count from 0 again belong to a new pipeline on the same endpoint.
-                if self._estimates and message.frame < self._estimates[-1]["frame"][0]:
+                if not _continues(message, self._last_estimates):
                     self._estimates.clear()
                 self._estimates.append(as_rows(message))
+                self._last_estimates = message
             elif isinstance(message, Tracks):
+                # Frames that count from 0 again are those of a new pipeline on the same endpoint.
                 if message.frame <= next(reversed(self._tracks), -1):
                     self._tracks.clear()
                 self._tracks[message.frame] = message
@@ -97,3 +99,9 @@ class LiveFeed:
             # Joined as bytes, because NumPy would compare the fields of every pair of rows.
             rows = np.frombuffer(b"".join(map(np.ndarray.tobytes, self._estimates)), self._estimates[0].dtype)
         return rows[rows["segment"] == segment]
+
+
+def _continues(new: Estimates, old: Estimates | None) -> bool:
+    return bool(
+        old and new.frame >= old.frame and (new.segment, new.dimensions) == (old.segment, old.dimensions)
+    )

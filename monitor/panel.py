@@ -74,7 +74,7 @@ class Panel:
         if labels is not None:
             numbers["label"] = labels
             style |= {
-                "mode": "lines+markers+text",
+                "mode": "lines+text" if guide else "lines+markers+text",
                 "text": [*map(escape, labels)],
                 "textposition": "top right",
             }
@@ -125,7 +125,7 @@ class Panel:
         self._record("velocity", centres.T).update(zip(names, vectors.T, strict=True))
 
     def _band(self, name: str, colour: str, rows: np.ndarray) -> None:
-        known = np.isfinite(rows).all(0)
+        known = np.isfinite(rows.sum(0))
         stretches = np.split(np.arange(len(known)), np.flatnonzero(np.diff(known)) + 1)
         outlines = [np.c_[rows[:2, part], rows[::2, part[::-1]]].T for part in stretches if known[part].any()]
         self._fill(outlines, _translucent(colour, 0.2), legendgroup=name)

@@ -51,7 +51,7 @@ def assumptions(dataset: Dataset, units: Units) -> Section:
 
 
 def _geometry(run: Run, units: Units) -> dict[str, str]:
-    rate = "given with --fps" if run.settings.get("fps") else f"as the {run.source.kind} states it"
+    rate = "given with --fps" if run.settings.get("fps") else "as the source states it"
     if not (rig := run.rig()):
         scale = run.settings.get("scale")
         return {

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .health import Reading
-from .wording import Units, interval, number, vector
+from .wording import Units, interval, number
 
 
 def estimate_readings(row: np.void, dimensions: int, units: Units) -> list[Reading]:
@@ -20,7 +20,10 @@ def estimate_readings(row: np.void, dimensions: int, units: Units) -> list[Readi
         )
         if np.isnan(value).all():
             return scalar(f"{name}_x")
-        return f"{vector(value)} ± {vector((high - low) / 2, 2)} {unit}"
+        parts = zip(axes, value, (high - low) / 2, strict=True)
+        return (
+            ", ".join(f"{axis} {number(part)} ± {number(half, 2)}" for axis, part, half in parts) + f" {unit}"
+        )
 
     lags = f", lags {number(row['lag_from'], 2)} to {number(row['lag_to'], 2)} s"
     return [

@@ -27,7 +27,8 @@ from .wording import Units, interval, number, vector
 if TYPE_CHECKING:
     from ..generator import Model
 
-SHOWN_TRACKS, SHOWN_STEPS = 24, 1100
+# How many tracks are drawn and how many points of each, by dimensions. In 3D they hide one another.
+SHOWN = {2: (150, 300), 3: (20, 1100)}
 # The drawn tracks and the estimates rest on the start of the data, so a long run takes no longer.
 EXCERPT_POINTS = 150_000
 FEWEST_FRAMES = 30
@@ -90,10 +91,11 @@ def _start_of(chunks: Iterator[pd.DataFrame]) -> pd.DataFrame:
 
 def _tracks(dataset: Dataset, units: Units) -> Section:
     rows = _start_of(dataset.track_chunks())
-    paths = longest_paths(rows, SHOWN_TRACKS * (1 if dataset.dimensions == 3 else 5), SHOWN_STEPS)
+    count, steps = SHOWN[dataset.dimensions]
+    paths = longest_paths(rows, count, steps)
     caption = (
         f"The {len(paths)} longest tracks of frames {rows['frame'].min():,} to {rows['frame'].max():,}, "
-        f"up to {SHOWN_STEPS:,} points of each." + " Drag to turn them." * (dataset.dimensions == 3)
+        f"up to {steps:,} points of each." + " Drag to turn them." * (dataset.dimensions == 3)
     )
     figure = Figure("tracks", "Measured tracks", caption, height=600)
     box = figures.bounding_box(np.concatenate(list(paths.values())))

@@ -73,7 +73,11 @@ class RunFeed:
             t=self._time(frame),
             segment=segment.index,
             unit=self._run.unit,
-            **{name: rows[name] for name in ("particle", "position", "velocity", "views", "pixels")},
+            particle=rows["particle"],
+            position=rows["position"],
+            velocity=rows["velocity"],
+            views=rows["views"],
+            pixels=rows["pixels"],
         )
 
     def _time(self, frame: int) -> float:

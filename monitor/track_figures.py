@@ -13,9 +13,9 @@ BINS = 60
 TIME_BINS = 80
 
 
-def bounding_box(positions: np.ndarray) -> np.ndarray:
-    """(2, d): the lowest and highest corner, a little beyond all but the wildest points."""
-    low, high = np.quantile(positions, [0.001, 0.999], axis=0)
+def bounding_box(positions: np.ndarray, wild: float = 1e-3) -> np.ndarray:
+    """(2, d): the lowest and highest corner, a little beyond all but a `wild` share of the points."""
+    low, high = np.quantile(positions, [wild, 1 - wild], axis=0)
     margin = 0.03 * (high - low).max() or 1.0
     return np.array([low - margin, high + margin], float)
 
@@ -47,9 +47,9 @@ def msd_figure(msd: Msd, units: Units) -> Figure:
         if name in curves:
             panel.line(name, msd.times, *curves[name])
     if len(msd.times) > 1:
-        lags, start = msd.times[msd.short][[0, -1]], 2 * curves["total"].value[0]
+        lags, start = msd.times[msd.short][[0, -1]], 2.5 * curves["total"].value[0]
         for slope in (1, 2):
-            panel.line("slopes 1 and 2", lags, start * (lags / lags[0]) ** slope, guide=True)
+            panel.line("", lags, start * (lags / lags[0]) ** slope, labels=["", f"{slope}"], guide=True)
     return figure
 
 
@@ -73,7 +73,8 @@ def velocity_figure(summaries: dict[str, Summary], units: Units, cylindrical: bo
     velocities = {label: summary.velocities(cylindrical) for label, summary in summaries.items()}
     for k, measured in enumerate(next(iter(velocities.values())).T):
         mean, deviation = measured.mean(), measured.std()
-        edges = np.linspace(*bounding_box(measured[:, None])[:, 0], BINS + 1)
+        low, high = bounding_box(measured[:, None], wild=1e-4)[:, 0]
+        edges = np.linspace(low, high, BINS + 1)
         centres, part = (edges[1:] + edges[:-1]) / 2, ("rθz" if cylindrical else "xyz")[k]
         panel = figure.panel(f"velocity ({units.speed})", "probability density", part, log="y")
         for label, values in velocities.items():

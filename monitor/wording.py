@@ -39,9 +39,12 @@ def interval(value: Any, low: Any, high: Any, unit: str = "") -> str:
     """As in `0.403 (0.381 to 0.425) µm²/s`."""
     if number(value) == UNKNOWN:
         return "not determined"
-    bounds = "" if number(low) == number(high) == UNKNOWN else f" ({number(low)} to {number(high)})"
-    return f"{number(value)}{bounds} {unit}".rstrip()
+    if number(low) == number(high) == UNKNOWN:
+        return f"{number(value)} {unit}".rstrip()
+    # Enough digits to tell the three apart.
+    digits = next((d for d in (3, 4) if len({number(each, d) for each in (value, low, high)}) == 3), 5)
+    return f"{number(value, digits)} ({number(low, digits)} to {number(high, digits)}) {unit}".rstrip()
 
 
-def vector(values: Any, digits: int = 3) -> str:
-    return f"({', '.join(number(value, digits) for value in values)})"
+def vector(values: Any) -> str:
+    return f"({', '.join(map(number, values))})"

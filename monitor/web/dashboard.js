@@ -103,6 +103,7 @@ function follow(particle) {
   tab.followed = cameraView.followed = spaceView.followed = particle;
   spaceView.futures = null;
   $("release").hidden = particle === null;
+  write("model-note", "");
   cameraView.draw();
   figures.particle.show(null);
   updateFigure("particle").catch(console.debug);
@@ -135,17 +136,16 @@ async function updateNextFigure() {
 }
 
 /** Tracks from the model, or null after saying why there are none. */
-async function forecast(path) {
+async function forecast(path, note) {
   const answer = await ask(path, wanted()).then(unpack, (error) => ({ refusal: error.message }));
-  write("model-note", answer.refusal ?? (path === "futures" ? "White: the followed particle. Blue: its likely futures." : "Blue: generated tracks."));
-  $("model-note").hidden = false;
+  write("model-note", answer.refusal ?? note);
   return answer.trails ?? null;
 }
 
 async function updateFutures() {
   const particle = tab.followed;
   if (particle === null || !tab.scene?.model || !isDue("futures")) return;
-  const futures = await forecast("futures");
+  const futures = await forecast("futures", "White: the followed particle. Blue: its likely futures.");
   if (particle === tab.followed) spaceView.futures = futures;
   if (!tab.playing && tab.scene.span) spaceView.draw();
 }
@@ -156,8 +156,11 @@ function showGenerated(trails) {
   spaceView.draw();
 }
 
-$("generate").onclick = async () => showGenerated(await forecast("generated"));
-$("dismiss").onclick = () => showGenerated(null);
+$("generate").onclick = async () => showGenerated(await forecast("generated", "Blue: generated tracks."));
+$("dismiss").onclick = () => {
+  showGenerated(null);
+  write("model-note", "");
+};
 $("unlinked").onclick = () => {
   $("unlinked").ariaPressed = !isUnlinked();
   updateFigure("flow").catch(console.debug);

@@ -23,7 +23,7 @@ function plotlyTemplate({ ink, muted, grid, line, size, top }) {
       paper_bgcolor: "rgba(0,0,0,0)",
       plot_bgcolor: "rgba(0,0,0,0)",
       margin: { l: 5 * size, r: 12, t: top, b: 3.6 * size },
-      legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "top", yref: "container" },
+      legend: { orientation: "h", tracegroupgap: 0, itemwidth: 30, x: 1, xanchor: "right", y: 1, yanchor: "top", yref: "container" },
       annotationdefaults: { showarrow: false, yanchor: "bottom", font: { size, color: ink } },
       hovermode: "closest",
       xaxis: axis,

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from support import emberline, sample
 
+from emberline.acquire.simulator import Scene, Simulation
 from emberline.infer.statistics import as_columns, summarise
 from emberline.monitor import write_report
 from emberline.monitor.comparison import correlations
@@ -96,11 +97,16 @@ def test_a_swarm_gets_an_assumed_axis(tmp_path):
     assert "the cylindrical axis is assumed" in words_of(tmp_path / "report.html")
 
 
-def test_one_segment_can_be_chosen(flame_run, tmp_path):
-    assert [segment.dimensions for segment in open_run(flame_run).segments] == [2, 3]
-    write_report(flame_run, tmp_path / "report.html", segment=0)
-    assert "This is segment 0 alone" in words_of(tmp_path / "report.html")
-    assert "z (mm)" not in figures_of(tmp_path / "report.html")["tracks"]
+def test_calibrations_with_different_origins_are_not_mixed(tmp_path):
+    knocked = Simulation(Scene(seed=3, knock_at=0.6))
+    knocked.write_clip(tmp_path / "clip.avi", 500)
+    emberline("acquire", "--replay", tmp_path / "clip.avi", "--out", tmp_path / "run", "--no-dashboard")
+    first, last = (segment for segment in open_run(tmp_path / "run").segments if segment.dimensions == 3)
+    for chosen, expected in ((None, last), (first.index, first)):
+        write_report(tmp_path / "run", tmp_path / "report.html", segment=chosen)
+        seen = open_run(tmp_path / "run").tracks(segment=expected.index).query("views > 0")
+        assert f"This is segment {expected.index} alone" in words_of(tmp_path / "report.html")
+        assert f"Points seen</dt><dd>{len(seen):,}<" in words_of(tmp_path / "report.html")
 
 
 def test_an_input_is_not_overwritten(tmp_path):
