@@ -5,8 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from .detection import (
-    FAINTEST,
-    LEAST_CONTRAST,
     HOT_PIXEL,
     LEVELS,
     MARGIN,
@@ -53,18 +51,16 @@ class Canvas:
     def peaks(self, scene: Record) -> Iterator[tuple[int, np.ndarray]]:
         """The peaks of each level, finest first. The caller takes them out of the residual before the next."""
         self._searches += 1
-        fresh, faintest = 0, max(LEAST_CONTRAST, 0.6 * FAINTEST * scene["typical_peak"])
+        fresh = 0
         for level, (image, noise) in enumerate(zip(self._levels, self._noise, strict=True)):
             for finer in range(fresh, level):
                 halve(self._levels[finer], self._levels[finer + 1])
             every = 1 if self._searches <= 3 else GAUGE_EVERY
-            # What is broad and faint is more often glow, or out of focus, than a particle.
-            floor = faintest * 1.4**level
             gauge(image, noise, self._searches, every)
-            count = find_peaks(image, noise, floor, self._peaks)
+            count = find_peaks(image, noise, level, scene, self._peaks)
             if every > 1 and count > FLOOD + 2 * self._usual_peaks[level]:
                 gauge(image, noise, self._searches, 1)
-                count = find_peaks(image, noise, floor, self._peaks)
+                count = find_peaks(image, noise, level, scene, self._peaks)
             self._usual_peaks[level] += 0.2 * (count - self._usual_peaks[level])
             fresh = level
             if count:

@@ -16,8 +16,8 @@ TILE = 32
 MARGIN = 3
 THRESHOLD = 6.0
 """In standard deviations of the filtered noise."""
-LEAST_CONTRAST = 4.0
-"""In grey levels: compression can leave an empty picture with no noise at all."""
+LEAST_CONTRAST, CLEAR_CONTRAST = 3.0, 9.0
+"""In grey levels. Compression removes the noise that would hide fainter things, but also misplaces them."""
 FAINTEST = 0.12
 """Of the typical peak. Fainter things are ringing, or a mirror's second reflection."""
 MODEL_ERROR = 0.3
@@ -29,6 +29,13 @@ HOT_PIXEL = record("excess", "x y credit")
 MAX_HOT_PIXELS = 4096
 
 single = np.float32
+
+
+@inner
+def least_peak(scene: Record) -> float:
+    """The faintest peak that counts as a particle, however low the noise."""
+    dim = min(0.6 * scene.typical_peak, CLEAR_CONTRAST)
+    return max(LEAST_CONTRAST, dim, FAINTEST * scene.typical_peak)
 
 
 @kernel
@@ -127,9 +134,11 @@ def _stands_alone(image: np.ndarray, y: int, x: int, response: float) -> bool:
 
 
 @kernel
-def find_peaks(image: np.ndarray, noise: np.ndarray, floor: float, peaks: np.ndarray) -> int:
+def find_peaks(image: np.ndarray, noise: np.ndarray, level: int, scene: Record, peaks: np.ndarray) -> int:
     """Fill `peaks` with (column, row, response, threshold), as far as it has room, and count them all."""
     count, columns = 0, image.shape[1] - 2 * MARGIN
+    # What is broad and faint is more often glow, or out of focus, than a particle.
+    floor = 0.7 * least_peak(scene) * (1 + 0.5 * level)
     limits, excess = np.empty(columns, np.float32), np.empty(columns, np.float32)
     for y in range(MARGIN, image.shape[0] - MARGIN):
         if (y - MARGIN) % TILE == 0:
@@ -230,7 +239,7 @@ def weed(spots: np.ndarray, scene: Record, patch: Record, residual: np.ndarray, 
             failed = spot.light < 0.5 * spot.usual_peak
         else:
             spot.usual_peak, spot.noise = spot.peak, spot.misfit + 1 / 12
-            faint = spot.light < max(1.3 * spot.faintest, FAINTEST * scene.typical_peak)
+            faint = spot.light < 1.2 * max(spot.faintest, least_peak(scene))
             shapeless = width(spot) < 1.05 * NARROWEST or math.sqrt(max(spot.sxx, spot.syy)) > 0.95 * WIDEST
             failed = faint or shapeless or not is_visible(spot, grey)
         if failed:

@@ -13,6 +13,7 @@ from ..proto.segments import Segment
 from ..proto.telemetry import Tracks
 from ..proto.units import Length
 from . import chart, motion
+from .blends import unblend
 from .canvas import MAX_SPOTS, Canvas
 from .detection import plant, weed
 from .fitting import PATCH, fit
@@ -34,7 +35,7 @@ SEARCH_EVERY = 3
 """While every spot is where it should be and none has come lately, new ones are sought only this often."""
 LONGEST_GAP = 64
 """After more dropped frames than this, no particle can be recognised."""
-EARLY_LESSONS = (3, 5, 8, 12, 20, 32)
+EARLY_LESSONS = (1, 3, 6, 12, 24)
 LESSON_EVERY = 64
 EDGES_PER_SPOT = 24
 SPARE = 16
@@ -91,7 +92,7 @@ class Engine:
         scene["scale"], scene["fps"], scene["segment"] = scale.value, fps, segment.index
         # Broad guesses, which the first frames replace.
         scene["twinkle"], scene["birth_rate"], scene["speed"] = 0.01, 1.0, 9.0
-        scene["noise"] = (0.3, 0.1, 0.01, 2.0)
+        scene["noise"] = (0.3, 0.1, 0.01, motion.USUAL_FIT)
         if rig:
             chart.describe(scene, rig)
             scene["loosest"] = max(0.6, 3 * (rig.residual or 0.0)) ** 2
@@ -101,6 +102,10 @@ class Engine:
     @property
     def next_particle(self) -> int:
         return int(self._scene["next_particle"])
+
+    @property
+    def sees_motion(self) -> bool:
+        return bool(self._scene["moving"])
 
     @property
     def has_settled(self) -> bool:
@@ -138,6 +143,8 @@ class Engine:
         update(spots, history, scene)
         if self.rig:
             pair(spots, history, scene, self._edges, self._totals)
+        if unblend(spots, scene, self._canvas.residual):
+            self._busy_until = step + 1
         self._steps += 1
         self._learn()
         if self._steps - self._stored >= self._lag and self._watch.doubtful_since is None:
@@ -196,12 +203,16 @@ class Engine:
 
     def _learn(self) -> None:
         """Learn the motion's noise: often while particles are new, then now and again."""
-        early = self._lessons <= EARLY_LESSONS[-1]
-        if early or self._steps % LESSON_EVERY == 0:
-            rows = motion.recent_series(self._spots, self._history, self._clock, self._scene, self._lesson)
-            self._lessons += rows > 0
-            if rows and (not early or self._lessons + 2 in EARLY_LESSONS):
-                motion.learn(self._lesson[:rows], self._scene["noise"], 4 if early else 1)
+        scene = self._scene
+        lost = self._steps % 8 == 0 and scene["birth_rate"] > 1 + 0.05 * scene["count"]
+        early = self._lessons < EARLY_LESSONS[-1]
+        if not (early or lost or self._steps % LESSON_EVERY == 0):
+            return
+        rows, length = motion.recent_series(self._spots, self._history, self._clock, scene, self._lesson)
+        self._lessons += rows > 0
+        if rows and (not early or self._lessons in EARLY_LESSONS):
+            strides = (5.0, 3.0, 1.6) if early else (3.0,) if lost or self._lessons % 3 == 0 else (1.3,)
+            motion.learn(self._lesson[:rows], length, scene["noise"], strides)
 
     def _start_afresh(self, dark: bool) -> None:
         self.finish()

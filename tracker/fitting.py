@@ -20,13 +20,13 @@ REACH = 3.0
 IGNORED = 0
 """The grey level that marks a masked or hot pixel."""
 CROWDED = 0.02
-SHAPE_RATE = 0.35
+SHAPE_RATE = 0.5
 
 LANES = 16
 _MOST = (2 * math.ceil(REACH * WIDEST) + 3) ** 2 + LANES
 # Each name is the product that is summed over a window of n pixels: of the residual r, the profile g, the
 # offset d = (x, y) from the spot's centre, and q = dᵀ S⁻¹ d.
-SUMS = record("n g gg gq ggqq r rg rrg rx ry rgx rgy rgxx rgxy rgyy ggxx ggxy ggyy")
+SUMS = record("n g gg gq ggqq r rg rx ry rgx rgy rgxx rgxy rgyy ggxx ggxy ggyy")
 # A spot's window, laid out flat so that the sums over it vectorise.
 PATCH = record(
     integers="size", sums=SUMS, **dict.fromkeys(("x", "y", "value", "grey", "profile"), ("f4", _MOST))
@@ -120,7 +120,7 @@ def _accumulate(spot: Record, patch: Record, level: float, clipped: float) -> No
     slope_x, slope_y, top = single(spot.slope_x), single(spot.slope_y), single(clipped)
     scale = 1 / (spot.sxx * spot.syy - spot.sxy**2)
     a, b, c = single(spot.syy * scale), single(-spot.sxy * scale), single(spot.sxx * scale)
-    zero = n = g1 = gg = gq = ggqq = r1 = rg = rrg = rx = ry = rgx = rgy = single(0)
+    zero = n = g1 = gg = gq = ggqq = r1 = rg = rx = ry = rgx = rgy = single(0)
     rgxx = rgxy = rgyy = ggxx = ggxy = ggyy = zero
     xs, ys, values, greys, profile = patch.x, patch.y, patch.value, patch.grey, patch.profile
     for k in range(patch.size):
@@ -132,13 +132,13 @@ def _accumulate(spot: Record, patch: Record, level: float, clipped: float) -> No
         gx, gy = g * dx, g * dy
         swell = gx * (a * dx + b * dy) + gy * (b * dx + c * dy)
         n, g1, gg, gq, ggqq = n + used, g1 + g, gg + g * g, gq + swell, ggqq + swell * swell
-        r1, rg, rrg = r1 + r, rg + r * g, rrg + r * r * g
+        r1, rg = r1 + r, rg + r * g
         rx, ry, rgx, rgy = rx + r * dx, ry + r * dy, rgx + r * gx, rgy + r * gy
         rgxx, rgxy, rgyy = rgxx + r * gx * dx, rgxy + r * gx * dy, rgyy + r * gy * dy
         ggxx, ggxy, ggyy = ggxx + gx * gx, ggxy + gx * gy, ggyy + gy * gy
     sums = patch.sums
     sums.n, sums.g, sums.gg, sums.gq, sums.ggqq = n, g1, gg, gq, ggqq
-    sums.r, sums.rg, sums.rrg, sums.rx, sums.ry, sums.rgx, sums.rgy = r1, rg, rrg, rx, ry, rgx, rgy
+    sums.r, sums.rg, sums.rx, sums.ry, sums.rgx, sums.rgy = r1, rg, rx, ry, rgx, rgy
     sums.rgxx, sums.rgxy, sums.rgyy, sums.ggxx, sums.ggxy, sums.ggyy = rgxx, rgxy, rgyy, ggxx, ggxy, ggyy
 
 
@@ -155,7 +155,6 @@ def _move(spot: Record, sums: Record, noise: float) -> float:
     hyy = b * b * sums.ggxx + 2 * b * c * sums.ggxy + c * c * sums.ggyy
     push_x, push_y = a * sums.rgx + b * sums.rgy, b * sums.rgx + c * sums.rgy
     spot.information = 2 * (hxx * hyy - hxy**2) / (hxx + hyy)
-    spot.misfit = max(sums.rrg - (push_x**2 + push_y**2) / (hxx + hyy), 0.2 * sums.rrg) / sums.g
     if spot.hits:
         pxx = spot.xu**2 * spot.u.xx + spot.xe**2 * spot.e.xx
         pxy = spot.xu * spot.yu * spot.u.xx + spot.xe * spot.ye * spot.e.xx
@@ -186,9 +185,9 @@ def _improve(spot: Record, sums: Record, scene: Record) -> tuple[float, float]:
     moved = _move(spot, sums, noise)
 
     # Shape and slope change slowly, and are best learnt while the spot is still and alone.
-    trust = (
-        max(1 / (1 + spot.hits), SHAPE_RATE) / (1 + 10 * spot.crowding * min(spot.hits, 1)) * (moved < 0.4)
-    )
+    # But long spots tumble and streaks turn, so where they are common shapes cannot wait.
+    stubborn = 5 + 15 / (1 + (scene.elongation / 0.2) ** 2) if spot.hits else 0.0
+    trust = max(1 / (1 + spot.hits), SHAPE_RATE) / (1 + stubborn * spot.crowding) * (moved < 0.4)
     spot.slope_x += trust * 12 * sums.rx / (sums.n * (spot.right - spot.left) ** 2)
     spot.slope_y += trust * 12 * sums.ry / (sums.n * (spot.bottom - spot.top) ** 2)
     determinant, height = spot.sxx * spot.syy - spot.sxy**2, max(spot.light, spot.peak)
@@ -230,11 +229,16 @@ def _refit(spot: Record, patch: Record, scene: Record) -> None:
             spot.light = spot.information = 0.0
             break
         rise, moved = _improve(spot, sums, scene)
+        level += rise
         if moved < 0.2 or spot.crowding > CROWDED:
             break
-        level += rise
         _evaluate(spot, patch, 0.0)
     _evaluate(spot, patch, -spot.peak)
+    squares, weights, base, profile = single(0), single(1e-9), single(level), patch.profile
+    for k in range(patch.size):
+        weight = profile[k] * single((greys[k] < clipped) & (greys[k] != IGNORED))
+        squares, weights = squares + weight * (values[k] - base) * (values[k] - base), weights + weight
+    spot.misfit = squares / weights
 
 
 @kernel

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from .state import ALIVE, CONFIRMED, Record, is_fixture, kernel, record
+from .state import ALIVE, ROAMING, Record, kernel, record
 
 # For one view: spots seen, and those of them that are old enough to pair; of the spots whose pair agreed a
 # step ago, how many there are and how many were found again; and the sums of their surprises.
@@ -40,7 +40,7 @@ def count_pairs(spots: np.ndarray, scene: Record, tallies: np.ndarray) -> None:
                 tally.shift_u += spot.surprise_u
                 tally.shift_e += spot.surprise_e
                 tally.squares += spot.surprise_u**2 + spot.surprise_e**2
-        elif spot.misses == 0 and spot.hits >= CONFIRMED and not is_fixture(spot, scene):
+        elif spot.misses == 0 and spot.roamed > ROAMING:
             tally.single += 1
 
 

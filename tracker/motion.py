@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from .state import ALIVE, AXIS, NOISE, RING, Record, inner, is_fixture, kernel, record, was_seen
+from .state import ALIVE, AXIS, NOISE, RING, STILL, Record, inner, kernel, record, was_seen
 
 MEMORY = 0.92
 """The share of its acceleration that a particle keeps from one frame to the next."""
@@ -21,6 +21,8 @@ UNKNOWN = 1e4
 SAMPLE = record("z var dt smoothed smoothed_var innovation total xx xv xa")
 
 LEARN_SPOTS, LEARN_STEPS = 32, 24
+USUAL_FIT = 1.3
+"""Residuals understate the noise by about this, since the fit has taken some of it up."""
 LEAST_NOISE, MOST_NOISE = 1e-7, 100.0
 
 
@@ -70,7 +72,7 @@ def observe(axis: Record, z: float, var: float) -> None:
 
 
 @inner
-def run_filter(samples: np.ndarray, count: int, axis: Record, noise: Record, agitation: float) -> None:
+def run_filter(samples: np.ndarray, count: int, axis: Record, noise: Record) -> None:
     """Filter a series from no knowledge, leaving each prediction and innovation in its sample."""
     first = 0
     while first < count - 1 and samples[first].var == 0:
@@ -79,7 +81,7 @@ def run_filter(samples: np.ndarray, count: int, axis: Record, noise: Record, agi
     for k in range(count):
         sample = samples[k]
         if k:
-            advance(axis, sample.dt, noise, agitation)
+            advance(axis, sample.dt, noise, 1.0)
         sample.smoothed, sample.xx, sample.xv, sample.xa = axis.x, axis.xx, axis.xv, axis.xa
         sample.innovation, sample.total = sample.z - axis.x, axis.xx + sample.var * noise.fit
         if sample.var > 0:
@@ -87,12 +89,12 @@ def run_filter(samples: np.ndarray, count: int, axis: Record, noise: Record, agi
 
 
 @inner
-def smooth(samples: np.ndarray, count: int, axis: Record, noise: Record, agitation: float) -> None:
+def smooth(samples: np.ndarray, count: int, axis: Record, noise: Record) -> None:
     """Each sample's position and variance given the whole series (the modified Bryson–Frazier smoother).
 
     The adjoints l and L run backwards, and correct the predictions: x + P l and P − P L P.
     """
-    run_filter(samples, count, axis, noise, agitation)
+    run_filter(samples, count, axis, noise)
     lx = lv = la = lxx = lxv = lxa = lvv = lva = laa = 0.0
     for k in range(count - 1, -1, -1):
         sample = samples[k]
@@ -118,17 +120,17 @@ def smooth(samples: np.ndarray, count: int, axis: Record, noise: Record, agitati
 @kernel
 def recent_series(
     spots: np.ndarray, history: np.ndarray, clock: np.ndarray, scene: Record, series: np.ndarray
-) -> int:
-    """Fill `series` with the latest u and e of some moving spots, and return how many rows that took."""
-    rows = 0
+) -> tuple[int, int]:
+    """Fill `series` with the latest u and e of some moving spots, and return the rows and steps used."""
+    rows, length = 0, min(LEARN_STEPS, scene.step + 1)
     for turn in range(scene.count):
         # A prime stride spreads the sample over the picture.
         i = (scene.step + 100_003 * turn) % scene.count
         spot = spots[i]
-        if spot.status != ALIVE or spot.hits < 4 or is_fixture(spot, scene):
+        if spot.status != ALIVE or spot.hits < 4 or spot.roamed < STILL:
             continue
-        for k in range(LEARN_STEPS):
-            step = scene.step - LEARN_STEPS + 1 + k
+        for k in range(length):
+            step = scene.step - length + 1 + k
             sighting, seen = history[i, step % RING], was_seen(spot, history[i], step)
             u, e = series[rows, k], series[rows + 1, k]
             u.z, u.var, u.dt = sighting.u, sighting.var_u * seen, clock[step % RING].dt
@@ -136,46 +138,47 @@ def recent_series(
         rows += 2
         if rows == len(series):
             break
-    return rows
+    return rows, length
 
 
 @kernel
-def surprise(series: np.ndarray, noise: Record, axis: Record) -> float:
+def surprise(series: np.ndarray, length: int, noise: Record, axis: Record) -> float:
     """Minus the log likelihood of the series under this noise.
 
     Innovations count as Student's t with 7 degrees of freedom, so that a wrong link does little harm.
+    Its scale is the one that leaves the variance of Gaussian innovations unbiased.
     """
     total = 0.0
     for row in range(len(series)):
-        run_filter(series[row], LEARN_STEPS, axis, noise, 1.0)
+        run_filter(series[row], length, axis, noise)
         product = 1.0
-        for k in range(LEARN_STEPS):
+        for k in range(length):
             sample = series[row, k]
             if sample.var > 0:
-                product *= math.sqrt(sample.total) * (1 + sample.innovation**2 / (6 * sample.total)) ** 4
+                product *= math.sqrt(sample.total) * (1 + sample.innovation**2 / (5.4 * sample.total)) ** 4
                 if product > 1e100:
                     total, product = total + math.log(product), 1.0
         total += math.log(product)
     return total
 
 
-def learn(series: np.ndarray, noise: Record, rounds: int) -> None:
+def learn(series: np.ndarray, length: int, noise: Record, strides: tuple[float, ...]) -> None:
     """Move the noise towards the likeliest for these series, by a compass search on its logarithms."""
     axis = np.zeros(1, AXIS)[0]
 
     def cost() -> float:
         # Brownian steps hide the error of a fit, which then stays near what the residuals say.
-        return surprise(series, noise, axis) + 4 * math.log(noise["fit"] / 2) ** 2
+        return surprise(series, length, noise, axis) + 10 * math.log(noise["fit"] / USUAL_FIT) ** 2
 
     least = cost()
-    for stride in (4.0, 4.0, 2.0, 1.4)[-rounds:]:
+    for stride in strides:
         for name in NOISE.names or ():
             lowest = (
-                max(LEAST_NOISE, 1e-3 * max(noise["x"], noise["v"], noise["a"])) if name != "fit" else 0.5
+                max(LEAST_NOISE, 1e-3 * max(noise["x"], noise["v"], noise["a"])) if name != "fit" else 0.2
             )
             for factor in (stride, 1 / stride):
                 before, noise[name] = noise[name], min(max(noise[name] * factor, lowest), MOST_NOISE)
-                if (tried := cost()) < least - 0.2:
+                if (tried := cost()) < least - 0.5:
                     least = tried
                     break
                 noise[name] = before

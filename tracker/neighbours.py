@@ -70,6 +70,7 @@ def _disturb(spot: Record, other: Record, overlap: float, closeness: float, scen
         # A sharp spot on a broad, faint one is plainly a thing of its own.
         if ratio > 0.8 or other.sxx + other.syy < 2 * (spot.sxx + spot.syy):
             spot.closeness = max(spot.closeness, closeness)
+            spot.shade = max(spot.shade, closeness * ratio)
 
 
 @kernel
@@ -81,11 +82,12 @@ def survey(spots: np.ndarray, scene: Record, grid: np.ndarray, found: np.ndarray
     borrowed   the light that neighbours of higher standing lack, which it may have taken from them
     leeway     how much of that their twinkling explains
     closeness  to the nearest of those neighbours, as exp(−d² / 2(σ₁² + σ₂²))
+    shade      the largest closeness times the ratio of peaks
     """
     index(spots, scene, grid)
     for i in range(scene.count):
         spot = spots[i]
-        spot.crowding = spot.crosstalk = spot.borrowed = spot.leeway = spot.closeness = 0.0
+        spot.crowding = spot.crosstalk = spot.borrowed = spot.leeway = spot.closeness = spot.shade = 0.0
     for i in range(scene.count):
         spot = spots[i]
         if spot.status != ALIVE or not (spot.drawn or spot.due):

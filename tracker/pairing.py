@@ -12,7 +12,7 @@ import numpy as np
 from .identity import MEMORY, exchange_pasts, lost_particle, mix_up, part
 from .linking import match
 from .motion import observe
-from .state import ALIVE, CONFIRMED, RING, Record, inner, is_fixture, kernel, was_seen, width
+from .state import ALIVE, CONFIRMED, RING, STILL, Record, inner, kernel, was_seen, width
 
 EVIDENCE = 12
 """Steps over which two spots are compared."""
@@ -157,7 +157,7 @@ def pair(
     for i in range(scene.count):
         spot = spots[i]
         settled = spot.mate >= 0 and spot.clashes < RESTLESS and spot.apart < RESTLESS
-        if spot.status != ALIVE or spot.misses or spot.hits < CONFIRMED or settled or is_fixture(spot, scene):
+        if spot.status != ALIVE or spot.misses or spot.hits < CONFIRMED or settled or spot.roamed < STILL:
             continue
         band = math.floor(spot.e.x / reach)
         for nearby in range(band - 1, band + 2):

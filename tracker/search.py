@@ -82,7 +82,7 @@ class MirrorSearch:
             del self._frames[self._steps - len(self._frames)]
         if len(tracks.particle) >= 2:
             self._window.append(tracks)
-            self._clock += 1
+            self._clock = self._clock + 1 if self._flat.sees_motion else min(self._clock + 1, FEWEST_STEPS)
             if self._clock - self._tried >= min(max(3 * self._tried, FIRST_ATTEMPT), LONGEST_WAIT):
                 self._begin()
         return self._review(wait=False)

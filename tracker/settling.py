@@ -14,11 +14,12 @@ CONTEXT = 5
 """Sightings on each side of a block that take part in smoothing it."""
 VAGUEST = 2.0
 """A point that was not seen in every view is stored only if it is known this well, in pixels."""
-SMOOTHING = 0.5
+SMOOTHING = 0.4
 """The share of the measurement noise that the smoother is told of.
 
 With signal and noise spectra S and N, the best smoother has gain S / (S + N) and leaves too little motion,
 S² / (S + N). With N / 2 in its place the result has the spectrum S to first order, at nearly the same error.
+The second order, which blended spots bring in, asks for a little less.
 """
 
 
@@ -146,7 +147,7 @@ def settle(
         for row in range(0, 3, 3 - scene.views):
             for k in range(length):
                 series[row, k].dt = clock[(first + k) % RING].dt
-            smooth(series[row], length, axis, scene.noise, 1.0)
+            smooth(series[row], length, axis, scene.noise)
 
         peak, size = spot.usual_peak, FWHM * width(spot)
         before, here = (

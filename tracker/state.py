@@ -41,6 +41,8 @@ FREE, ALIVE, ENDED = 0, 1, 2
 """A slot is free, followed, or waiting for the end of its history to be stored."""
 CONFIRMED = 3
 """A spot counts once it has been seen this many times in a row."""
+STILL, ROAMING = 0.6, 3.0
+"""How far from home a fixture may seem to go, and how far it certainly does not."""
 FWHM = 2.3548
 """The full width at half maximum of a Gaussian, in standard deviations."""
 
@@ -62,7 +64,7 @@ SPOT = record(
         x y peak sxx sxy syy  slope_x slope_y
         usual_peak faintest noise misfit light information
         seen_x seen_y  expected_x expected_y  xu yu xe ye
-        crowding crosstalk borrowed leeway closeness
+        crowding crosstalk borrowed leeway closeness shade
         agitation surprise_u surprise_e  home_x home_y roamed  offset
     """,
     integers="""
@@ -80,7 +82,7 @@ noise, misfit: the usual and the present variance of its residuals, in grey leve
 light, information: the peak that this frame alone gives, and the curvature of the fit for position.
 seen: the pixel that this frame alone gives, or the expected one if it was missed.
 expected, xu .. ye: its predicted pixel, and there the derivatives of (x, y) by the chart's (u, e).
-crowding .. closeness, next: what its neighbours do to it; see `neighbours.survey`.
+crowding .. shade, next: what its neighbours do to it; see `neighbours.survey`.
 agitation, surprise: how much more than the others it is shaken, and its latest innovation.
 home, roamed: where it was first seen, and the furthest it has been from there. offset: its e less its mate's.
 drawn, left .. bottom, due: whether and where it is subtracted from the picture, and fits still to be made.
@@ -91,7 +93,7 @@ lately disagreed; and for how many steps they have not been seen together.
 
 SCENE = record(
     floats="""
-        dt ceiling typical_peak twinkle birth_rate area speed
+        dt ceiling typical_peak twinkle elongation birth_rate area speed
         tolerance loosest ratio
         focal reference_u reference_sine disparity baseline scale fps
     """,
@@ -104,7 +106,8 @@ SCENE = record(
 """
 dt: frames since the last step. ceiling: the brightest grey level so far. area: of the picture.
 typical_peak, twinkle: the peak of a common spot, and the relative variance of a peak from frame to frame.
-birth_rate: new spots a frame. speed: the mean square velocity on one axis. moving: whether most spots move.
+elongation: the mean of (a² − b²) / (a² + b²) over spots with axes a and b.
+birth_rate: new spots a frame. speed: the mean square velocity on one axis. moving: whether some spots have moved.
 tolerance, loosest: the variance of a true pair's offset, and its limit. ratio: log of a reflection's dimming.
 focal .. scale, lens, basis, world: see `chart`.
 count: slots in use, free ones among them. settled: steps stored so far. hot: hot pixels known.
@@ -126,5 +129,6 @@ def was_seen(spot: Record, past: np.ndarray, step: int) -> bool:
 
 @inner
 def is_fixture(spot: Record, scene: Record) -> bool:
-    """Dirt, a glint or a stuck particle: it has stayed within a pixel while the others move."""
-    return scene.moving != 0 and spot.roamed < 0.6
+    """Dirt, a glint or a stuck particle: it has stayed put for as long as others take to move 2 pixels."""
+    usual = spot.hits * (scene.noise.x + spot.hits * scene.speed)
+    return scene.moving != 0 and spot.roamed < STILL and usual > 4

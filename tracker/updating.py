@@ -5,11 +5,25 @@ import math
 import numpy as np
 
 from .chart import departure, place
-from .detection import is_visible
+from .detection import is_visible, least_peak
 from .fitting import CROWDED
 from .motion import observe, start
 from .neighbours import near
-from .state import ALIVE, CONFIRMED, ENDED, FREE, FWHM, RING, Record, inner, is_fixture, kernel, width
+from .state import (
+    ALIVE,
+    CONFIRMED,
+    ENDED,
+    FREE,
+    FWHM,
+    RING,
+    ROAMING,
+    STILL,
+    Record,
+    inner,
+    is_fixture,
+    kernel,
+    width,
+)
 
 PATIENCE = 16
 """Steps for which a particle may go unseen in every view."""
@@ -24,7 +38,7 @@ MOST_AGITATION = 100.0
 
 
 @inner
-def _is_sighting(spot: Record, grey: np.ndarray) -> bool:
+def _is_sighting(spot: Record, scene: Record, grey: np.ndarray) -> bool:
     """Whether the fit found light that is the spot's own."""
     if not (spot.drawn and spot.information > 0 and is_visible(spot, grey)):
         return False
@@ -32,6 +46,8 @@ def _is_sighting(spot: Record, grey: np.ndarray) -> bool:
     if spot.hits < 2 * CONFIRMED and spot.mate < 0 and spot.closeness > BLENDED:
         return False
     if spot.mate < 0 and min(spot.misfit, spot.noise) > (ROUGHEST * spot.peak) ** 2:
+        return False
+    if spot.mate < 0 and spot.usual_peak < least_peak(scene):
         return False
     needed = (0.5 if spot.misses else 0.3) * spot.usual_peak
     return spot.light > spot.faintest and spot.light - max(spot.borrowed - spot.leeway, 0.0) > needed
@@ -73,7 +89,7 @@ def measure(
         spot, sighting = spots[i], history[i, scene.step % RING]
         if spot.status != ALIVE:
             continue
-        if not _is_sighting(spot, grey):
+        if not _is_sighting(spot, scene, grey):
             sighting.var_u = sighting.var_e = 0.0
             spot.seen_x, spot.seen_y, spot.misses = spot.expected_x, spot.expected_y, spot.misses + 1
             continue
@@ -108,7 +124,11 @@ def _remember(spot: Record, sighting: Record, scene: Record) -> None:
     spot.noise += max(1 / spot.hits, 0.1) * (min(spot.misfit + 1 / 12, 3 * spot.noise) - spot.noise)
     away = math.sqrt((spot.x - spot.home_x) ** 2 + (spot.y - spot.home_y) ** 2)
     spot.roamed = max(spot.roamed, away - 3 * math.sqrt(var) - 4 * spot.crowding * width(spot))
-    close = spot.closeness > (0.8 if spot.mate >= 0 and spot.clashes < 2 and spot.apart < STUCK else BLENDED)
+    if spot.mate >= 0 and spot.clashes < 2 and spot.apart < STUCK:
+        close = spot.closeness > 0.8 or spot.shade > 1.0
+    else:
+        # With a mirror, a spot that clings to another and has no reflection is a piece of it.
+        close = spot.closeness > BLENDED or spot.shade > (0.5 if scene.views == 1 else 0.05)
     spot.merged = spot.merged + 1 if close else max(spot.merged - 1, 0)
 
 
@@ -124,29 +144,31 @@ def _is_over(spot: Record, spots: np.ndarray) -> bool:
 def update(spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
     """Take the sightings into the filters and the scene's statistics, and end or number the spots."""
     known = moved = steady = born = 0
-    log_peak = speed = twinkle = 0.0
+    log_peak = speed = twinkle = elongation = 0.0
     for i in range(scene.count):
         spot = spots[i]
         if spot.status != ALIVE or spot.misses:
             continue
         born += spot.hits == 1
         if spot.hits >= CONFIRMED:
-            known, moved = known + 1, moved + (spot.roamed > 1.0)
-            if spot.crowding < CROWDED and not is_fixture(spot, scene):
+            known, moved = known + 1, moved + (spot.roamed > ROAMING)
+            if spot.crowding < CROWDED and spot.roamed > STILL:
                 steady += 1
                 log_peak += math.log(spot.usual_peak)
                 speed += min(0.5 * (spot.u.v**2 + spot.e.v**2 + spot.u.vv + spot.e.vv), 25 * scene.speed + 1)
+                elongation += math.sqrt((spot.sxx - spot.syy) ** 2 + 4 * spot.sxy**2) / (spot.sxx + spot.syy)
                 twinkle += min((spot.light / spot.usual_peak - 1) ** 2, 9 * scene.twinkle)
         _remember(spot, history[i, scene.step % RING], scene)
     if steady:
         rate = steady / (steady + 50)
         scene.typical_peak += rate * (math.exp(log_peak / steady) - scene.typical_peak)
+        scene.elongation += rate * (elongation / steady - scene.elongation)
         scene.speed += rate * (speed / steady - scene.speed)
         scene.twinkle += rate * (max(twinkle / steady, 1e-3) - scene.twinkle)
     else:
         scene.typical_peak *= 0.98
     scene.birth_rate += 0.1 * (min(born, 1 + 0.2 * known) + 0.1 - scene.birth_rate)
-    scene.moving = scene.moving or (moved >= 3 and 2 * moved > known)
+    scene.moving = scene.moving or (moved >= 2 and 10 * moved > known)
 
     count = 0
     for i in range(scene.count):
