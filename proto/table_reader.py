@@ -156,6 +156,17 @@ def _apply_time(
         taken = "--fps is used" if counted else "its times are used"
         logger.warning(f"{name} has a rate of {own:g} fps, not {fps:g}; {taken}.")
     rate = (fps or own) if counted else (own or fps)
-    if "t" not in columns or own is None or not math.isclose(own, rate or own, rel_tol=RATE_TOLERANCE):
+    if not (own and rate and math.isclose(own, rate, rel_tol=RATE_TOLERANCE)) or (
+        counted and not _agree(columns, own)
+    ):
         columns["t"] = columns["frame"] / (rate or math.nan)
     return rate
+
+
+def _agree(columns: Columns, fps: float) -> bool:
+    """Whether there are times that go with the frames. Some programs count each track's from its start."""
+    if "t" not in columns:
+        return False
+    together = np.argsort(columns["frame"], kind="stable")
+    in_one_frame = np.diff(columns["frame"][together]) == 0
+    return bool((np.abs(np.diff(columns["t"][together])[in_one_frame]) <= 1 / fps).all())

@@ -124,8 +124,12 @@ def test_the_command_writes_each_table_of_a_run(flame_run, tmp_path):
     )
     pd.testing.assert_frame_equal(exported.tracks(), original.tracks(), check_dtype=False, rtol=1e-7)
 
-    emberline("export", flame_run, "-o", tmp_path / "flat.parquet", "--table", "detections", "--segment", 0)
-    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "flat.parquet"), run.detections(segment=0))
+    last, path = run.segments[-1].index, tmp_path / "points.parquet"
+    emberline("export", flame_run, "-o", path, "--table", "detections", "--segment", last)
+    pd.testing.assert_frame_equal(pd.read_parquet(path), run.detections(segment=last))
+    assert (
+        "no segment 99" in emberline("export", flame_run, "-o", path, "--segment", 99, succeeds=False).stderr
+    )
     emberline("export", flame_run, "-o", tmp_path / "estimates.mat", "--table", "estimates")
     np.testing.assert_array_equal(scipy.io.loadmat(tmp_path / "estimates.mat")["t"][:, 0], run.estimates().t)
     refused = emberline("export", flame_run, "-o", tmp_path / "tracks.xls", succeeds=False)

@@ -167,6 +167,10 @@ def test_the_option_sets_the_rate_of_frames_but_never_stretches_seconds(tmp_path
     assert caplog.text.count("a rate of 200 fps, not 100") == 2
 
 
+def test_times_that_start_again_with_each_track_give_only_the_rate(tmp_path):
+    assert_is_truth(load(written(tmp_path, TRUTH.assign(t=TRUTH.t - TRUTH.particle / 2).to_csv())))
+
+
 def timed(tmp_path, t, particle=None):
     """The dataset of rows at these times, and its rows in their first order."""
     table = pd.DataFrame({"time": t, "x": np.arange(len(t)), "y": 0.5})
