@@ -182,14 +182,19 @@ def _improve(spot: Record, sums: Record, scene: Record) -> tuple[float, float]:
     noise, contrast = spot.noise * scene.noise.fit, sums.gg - sums.g**2 / sums.n
     excess = sums.rg - sums.r * sums.g / sums.n
     spot.light = spot.peak + excess / contrast
+    x, y = spot.x, spot.y
     moved = _move(spot, sums, noise)
 
     # Shape and slope change slowly, and are best learnt while the spot is still and alone.
     # But long spots tumble and streaks turn, so where they are common shapes cannot wait.
     stubborn = 5 + 15 / (1 + (scene.elongation / 0.2) ** 2) if spot.hits else 0.0
     trust = max(1 / (1 + spot.hits), SHAPE_RATE) / (1 + stubborn * spot.crowding) * (moved < 0.4)
-    spot.slope_x += trust * 12 * sums.rx / (sums.n * (spot.right - spot.left) ** 2)
-    spot.slope_y += trust * 12 * sums.ry / (sums.n * (spot.bottom - spot.top) ** 2)
+    spot.slope_x += (
+        trust * 12 * (sums.rx - (spot.x - x) * spot.light * sums.g) / (sums.n * (spot.right - spot.left) ** 2)
+    )
+    spot.slope_y += (
+        trust * 12 * (sums.ry - (spot.y - y) * spot.light * sums.g) / (sums.n * (spot.bottom - spot.top) ** 2)
+    )
     determinant, height = spot.sxx * spot.syy - spot.sxy**2, max(spot.light, spot.peak)
     ggq = (spot.syy * sums.ggxx - 2 * spot.sxy * sums.ggxy + spot.sxx * sums.ggyy) / determinant
     rgq = (spot.syy * sums.rgxx - 2 * spot.sxy * sums.rgxy + spot.sxx * sums.rgyy) / determinant

@@ -10,8 +10,8 @@ import numpy as np
 
 from .state import ALIVE, CONFIRMED, ENDED, RING, Record, inner, was_seen, width
 
-MEMORY = 48
-"""Steps that are searched for the moment at which two spots were mixed up."""
+MEMORY = 10
+"""Steps for which two spots may have been mixed up before their mates disagree."""
 NEAR = 5.0
 """In spot widths."""
 TRUSTED = 12
@@ -50,7 +50,8 @@ def mix_up(j: int, m: int, spots: np.ndarray, history: np.ndarray, scene: Record
         return when, least
     new, old = spots[j], spots[m]
     seen_at, u, e, vu, ve = -1, 0.0, 0.0, 0.0, 0.0
-    for step in range(max(min(scene.step - MEMORY, old.last - 3), scene.step - RING + 1, 0), scene.step + 1):
+    earliest = min(old.harmony - MEMORY, old.last - 3)
+    for step in range(max(earliest, scene.step - RING + 1, 0), scene.step + 1):
         if was_seen(new, history[j], step) and seen_at >= 0:
             here, gap = history[j, step % RING], step - seen_at
             distance = math.sqrt((here.u - u - gap * vu) ** 2 + (here.e - e - gap * ve) ** 2)

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from .identity import MEMORY, exchange_pasts, lost_particle, mix_up, part
+from .identity import exchange_pasts, lost_particle, mix_up, part
 from .linking import match
 from .motion import observe
 from .state import ALIVE, CONFIRMED, RING, STILL, Record, inner, kernel, was_seen, width
@@ -58,6 +58,16 @@ def share(spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
             )
             pairs, offsets = pairs + 1, offsets + direct.offset**2
             ratios += math.log(mirrored.usual_peak / direct.usual_peak)
+        if direct.clashes and direct.clashes < EVIDENCE and direct.agreed >= EVIDENCE and not direct.apart:
+            # If only one of the two is in a crowd, that one is wrong, and the other leads it out.
+            for spot, sighting, other in ((direct, mine, mirrored), (mirrored, theirs, direct)):
+                if spot.crowding > 0.05 + 3 * other.crowding:
+                    doubt = (gap - direct.offset) ** 2 / scene.noise.fit
+                    sighting.var_u, sighting.var_e, trusted = (
+                        sighting.var_u + doubt / 4,
+                        sighting.var_e + 4 * doubt,
+                        True,
+                    )
         if trusted and not direct.misses:
             observe(mirrored.e, mine.e - direct.offset, mine.var_e * scene.noise.fit + slack)
         if trusted and not mirrored.misses:
@@ -123,7 +133,7 @@ def _unite(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record
         exchange_pasts(j, spots[lost].mate, when, spots, history, scene)
         exchange_pasts(i, lost, when, spots, history, scene)
     total, count, clashes, since = 0.0, 0, 0, scene.step
-    for step in range(scene.step, scene.step - MEMORY, -1):
+    for step in range(scene.step, scene.step - 4 * EVIDENCE, -1):
         if was_seen(direct, history[i], step) and was_seen(mirrored, history[j], step):
             gap, variance = disagreement(direct, history[i, step % RING], history[j, step % RING], scene)
             if count and (gap - total / count) ** 2 > CLASH * variance:
