@@ -21,6 +21,7 @@ POINTS_FITTED = 100_000
 """For each lag. By then the statistical error is smaller than what the model leaves out."""
 POINTS_ASSIGNED = 10_000
 MAX_LAGS = 6
+SAMPLING_NOISE = 0.1
 
 Progress = Callable[[str, float], None]
 
@@ -66,7 +67,7 @@ def fit_lags(pairs: Pairs, lag: int, start: Motion | None, most: int, progress: 
             break
         progress(f"Lag {lag}: removing its bias", 1 - 0.85 * 0.6 ** len(fits))
         try:
-            fit = pool([unbiased(pairs, optimum, flow=first)[0]], lag)
+            fit = pool([unbiased(pairs, optimum, first, SAMPLING_NOISE)[0]], lag)
         except TooCrowdedError:
             break
         if not fit.determined:

@@ -1,12 +1,11 @@
 """Maximising the likelihood as belief propagation gives it."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .likelihood import Evaluation, evaluate
-from .motion import FLOW, LOG_VARIANCE, LOSS, Motion
+from .motion import FLOW, LOG_VARIANCE, LOST, LOST_RANGE, Motion
 from .pairs import Pairs
 
 MAX_CROWDING = 3.0
@@ -14,7 +13,8 @@ MAX_CROWDING = 3.0
 MIN_STEP = 1e-7
 """The smallest step that is told from none, as a share of the view."""
 MAX_ITERATIONS = 60
-LEAST_LOSS_ANGLE = 0.03
+CONVERGED = 0.05
+"""The χ² that one more step would gain."""
 
 
 class Curvature(NamedTuple):
@@ -30,7 +30,7 @@ class Curvature(NamedTuple):
     @classmethod
     def guess(cls, motion: Motion, closed: bool, flow: bool, doubt: float = 0.0) -> "Curvature":
         free = np.arange(len(motion.parameters) if flow else FLOW.start)
-        free = free[free != LOSS] if closed else free
+        free = free[free != LOST] if closed else free
         return cls(free, np.eye(len(free)) * max(1 - doubt, 0.2))
 
     def root(self, evaluation: Evaluation) -> np.ndarray:
@@ -40,12 +40,16 @@ class Curvature(NamedTuple):
         root = self.root(evaluation)
         return root @ self.relative @ root.T
 
-    def newton_step(self, evaluation: Evaluation) -> np.ndarray:
-        step = np.zeros(len(evaluation.complete))
-        step[self.free] = np.linalg.solve(
-            self.information(evaluation), evaluation.scores.sum(axis=0)[self.free]
-        )
-        return step
+    def newton_step(self, motion: Motion, evaluation: Evaluation) -> np.ndarray:
+        """Towards the maximum, as far as the share lost allows and the likelihood is roughly quadratic."""
+        covariance = np.zeros_like(evaluation.complete)
+        covariance[np.ix_(self.free, self.free)] = np.linalg.inv(self.information(evaluation))
+        step, lost = covariance @ evaluation.gradient, motion.lost
+        if LOST in self.free:
+            allowed = np.clip(lost + step[LOST], max(LOST_RANGE[0], lost / 3), min(LOST_RANGE[1], lost + 0.2))
+            step += (allowed - lost - step[LOST]) * covariance[LOST] / covariance[LOST, LOST]
+        turn = np.abs(step[FLOW].reshape(motion.dimensions, -1)[:, :-1]).max()
+        return step / max(1.0, abs(step[LOG_VARIANCE]) / 0.8, turn / 0.1)
 
 
 class Optimum(NamedTuple):
@@ -55,19 +59,6 @@ class Optimum(NamedTuple):
 
 def variance_limits(pairs: Pairs) -> tuple[float, float]:
     return (MIN_STEP * pairs.target.box.size.max()) ** 2, MAX_CROWDING * pairs.spacing**2
-
-
-def off_the_rim(motion: Motion) -> Motion:
-    """With nothing lost the likelihood is level in the angle, and no fit could leave that point."""
-    parameters = motion.parameters.copy()
-    parameters[LOSS] = max(np.arcsin(abs(np.sin(parameters[LOSS]))), LEAST_LOSS_ANGLE)
-    return replace(motion, parameters=parameters)
-
-
-def shortened(step: np.ndarray, motion: Motion) -> np.ndarray:
-    """The step, cut to a length over which the likelihood is roughly quadratic."""
-    turn = np.abs(step[FLOW].reshape(motion.dimensions, -1)[:, :-1]).max()
-    return step / max(1.0, abs(step[LOG_VARIANCE]) / 0.8, abs(step[LOSS]) / 0.25, turn / 0.1)
 
 
 def plausible(pairs: Pairs, motion: Motion) -> bool:
@@ -81,22 +72,21 @@ def maximise(pairs: Pairs, motion: Motion, flow: bool) -> Optimum | None:
 
     Without `flow`, only the variance and the share lost are fitted.
     """
-    motion = off_the_rim(motion)
+    motion = motion.settled()
     now = evaluate(pairs, motion)
     curvature = Curvature.guess(motion, pairs.closed, flow, now.doubt)
     for _ in range(MAX_ITERATIONS):
-        step = curvature.newton_step(now)
-        if step @ now.scores.sum(axis=0) < 0.02 or motion.variance < variance_limits(pairs)[0]:
+        step = curvature.newton_step(motion, now)
+        if step @ now.gradient < CONVERGED or motion.variance < variance_limits(pairs)[0]:
             break
-        step = shortened(step, motion)
         while (trial := evaluate(pairs, motion.moved(step))).log_ratio < now.log_ratio - 0.1:
             step /= 3
-            if step @ now.scores.sum(axis=0) < 0.02:
+            if step @ now.gradient < CONVERGED:
                 return Optimum(motion, now)
         root, free, relative = curvature.root(trial), curvature.free, curvature.relative
         moved, fall = (
             root.T @ step[free],
-            np.linalg.solve(root, (now.scores - trial.scores).sum(axis=0)[free]),
+            np.linalg.solve(root, (now.gradient - trial.gradient)[free]),
         )
         foreseen = relative @ moved
         # Powell's damping keeps the curvature positive where the likelihood is not concave.

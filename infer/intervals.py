@@ -1,19 +1,23 @@
 """Estimates from evidence, and their uncertainty, with pairs that overlap and share frames."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from .evidence import Evidence
-from .motion import LOG_VARIANCE, Motion
+from .evidence import LOOPY, Evidence
+from .motion import FLOW, LOG_VARIANCE, Motion
 
 MIN_FREEDOM, MAX_FREEDOM = 5, 30
 MAX_LOG_ERROR = 0.35
+TRUST = 25
+"""BP's curvature is as good as the scatter of this many pairs."""
+CORRECTION = (0.4, 1.8)
 
 
-class Fit(NamedTuple):
+@dataclass(frozen=True)
+class Fit:
     """The motion over one lag."""
 
     lag: int
@@ -31,13 +35,13 @@ class Fit(NamedTuple):
         """Whether the variance is known to within a factor of two or so."""
         return self.covariance[LOG_VARIANCE, LOG_VARIANCE] < MAX_LOG_ERROR**2
 
-    @property
+    @cached_property
     def overlap(self) -> float:
         """How many of the pairs that were used span any one instant."""
         stride = np.median(np.diff(self.frames)) if len(self.frames) > 1 else self.lag
         return float(np.clip(self.lag / stride, 1, len(self.frames)))
 
-    @property
+    @cached_property
     def model_covariance(self) -> np.ndarray:
         """`covariance` with the overlap allowed for, as for the squared steps of a random walk."""
         return self.covariance * (2 * self.overlap**2 + 1) / (3 * self.overlap)
@@ -46,16 +50,26 @@ class Fit(NamedTuple):
 def pool(evidence: Sequence[Evidence], lag: int) -> Fit:
     """The maximum of the summed log likelihoods."""
     last, free = evidence[-1].motion, evidence[-1].free
+    information = sum(each.information * each.shares.sum() for each in evidence)
+    # Each gradient is carried to the mean of the motions at which they were taken.
     offsets = [(each.motion.parameters - last.parameters)[free] for each in evidence]
-    scores = [
-        e.scores + np.outer(e.shares, e.information @ offset)
-        for e, offset in zip(evidence, offsets, strict=True)
-    ]
-    inverse = np.linalg.inv(sum(each.information * each.shares.sum() for each in evidence))
-    step = inverse @ np.vstack(scores).sum(axis=0)
-    residuals = np.vstack(scores) - np.vstack(
-        [np.outer(each.shares, each.information @ step) for each in evidence]
+    pulls = [each.information @ offset for each, offset in zip(evidence, offsets, strict=True)]
+    mean = np.linalg.solve(
+        information, sum(e.shares.sum() * pull for e, pull in zip(evidence, pulls, strict=True))
     )
+    scores = np.vstack(
+        [
+            e.scores + np.outer(e.shares, pull - e.information @ mean)
+            for e, pull in zip(evidence, pulls, strict=True)
+        ]
+    )
+
+    step = np.linalg.solve(information, scores.sum(axis=0))
+    residuals = scores - np.vstack([np.outer(each.shares, each.information @ step) for each in evidence])
+    if evidence[-1].doubt > LOOPY:
+        information = _measured(information, residuals / np.sqrt(1 + evidence[-1].noise), free)
+    inverse = np.linalg.inv(information)
+    step = mean + inverse @ scores.sum(axis=0)
 
     embed = np.eye(len(last.parameters))[free]
     parameters = last.parameters + step @ embed
@@ -67,6 +81,24 @@ def pool(evidence: Sequence[Evidence], lag: int) -> Fit:
     frames = np.concatenate([each.frames for each in evidence])
     motion = replace(last, parameters=parameters)
     return Fit(lag, seconds, motion, matched, frames, residuals @ inverse @ embed, embed.T @ inverse @ embed)
+
+
+def _measured(information: np.ndarray, residuals: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Correct BP's curvature by the scatter of the exact gradients, which equals the exact curvature.
+
+    That holds only as far as the model does, so the correction is bounded.
+    """
+    root, count = np.linalg.cholesky(information), len(residuals)
+    whitened = np.linalg.solve(root, residuals.T)
+    scatter = (count * whitened @ whitened.T + TRUST * np.eye(len(root))) / (count - 1 + TRUST)
+    scalars = np.count_nonzero(free < FLOW.start)
+    values, vectors = np.linalg.eigh(scatter[:scalars, :scalars])
+    # The entries of the flow are all corrected alike.
+    ratio = np.eye(len(root)) * np.clip(
+        scatter.diagonal()[scalars:].sum() / max(len(root) - scalars, 1), 1.0, 1.3
+    )
+    ratio[:scalars, :scalars] = vectors * np.clip(values, *CORRECTION) @ vectors.T
+    return root @ ratio @ root.T
 
 
 def half_widths(fits: Sequence[Fit], jacobians: Sequence[np.ndarray]) -> np.ndarray:

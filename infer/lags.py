@@ -14,6 +14,7 @@ from .motion import LOG_VARIANCE, Motion
 
 MAX_CROWDING = 1.3
 """Past the second lag, steps longer than this (in squared spacings) cost more than they tell."""
+BALLISTIC = 2.8
 STRAIGHT = 0.05
 """By how much of itself the slope may change from lag to lag, beyond its error, on a straight line."""
 
@@ -34,11 +35,14 @@ class Growth(NamedTuple):
 
 def next_start(fits: Sequence[Fit], spacing: float) -> Motion | None:
     """A guess at the motion over twice the last lag, or None if that lag is not worth fitting."""
-    last = fits[-1].motion
-    growth = 2.0 if len(fits) == 1 else float(np.clip(last.variance / fits[-2].motion.variance, 1, 4))
-    return (
-        last.doubled(growth) if len(fits) == 1 or growth * last.variance < MAX_CROWDING * spacing**2 else None
-    )
+    variances = [fit.motion.variance for fit in fits]
+    if len(fits) == 1:
+        return fits[0].motion.doubled(2.0)
+    factor = float(np.clip(variances[-1] / variances[-2], 1, 4))
+    # Ballistic motion has shown itself by the third lag.
+    if factor * variances[-1] > MAX_CROWDING * spacing**2 or (len(fits) > 2 and factor > BALLISTIC):
+        return None
+    return fits[-1].motion.doubled(factor)
 
 
 def growth(fits: Sequence[Fit]) -> Growth:
@@ -48,7 +52,11 @@ def growth(fits: Sequence[Fit]) -> Growth:
     and long ones where the motion is confined or the flow uneven.
     """
     runs = [fits[first : first + n] for n in range(len(fits), 2, -1) for first in range(len(fits) - n + 1)]
-    straight = next(filter(_is_straight, runs), None)
+    # The plateau of confined motion is straight too, but it is not diffusion.
+    least = min(_slope(fits[:2]), _slope(fits[:3])) / 2
+    straight = next(
+        (run for run in runs if (run[0] is fits[0] or _slope(run) > least) and _is_straight(run)), None
+    )
     used = straight or fits[:2]
     value, half_width = _linear(used, _slope_weights(used)[None])
     curved = bool(runs) and straight is None
@@ -78,11 +86,14 @@ def _slope_weights(fits: Sequence[Fit]) -> np.ndarray:
     return _regression_weights(np.array([fit.seconds for fit in fits]), _variances(fits)[1])
 
 
+def _slope(fits: Sequence[Fit]) -> float:
+    return _slope_weights(fits) @ _variances(fits)[0]
+
+
 def _is_straight(fits: Sequence[Fit]) -> bool:
-    whole = _slope_weights(fits)
     local = np.diff(np.eye(len(fits)), axis=0) / np.diff([fit.seconds for fit in fits])[:, None]
-    departure, half_width = _linear(fits, local - whole)
-    return bool((np.abs(departure) < 1.3 * half_width + STRAIGHT * abs(whole @ _variances(fits)[0])).all())
+    departure, half_width = _linear(fits, local - _slope_weights(fits))
+    return bool((np.abs(departure) < 1.3 * half_width + STRAIGHT * abs(_slope(fits))).all())
 
 
 def _exponent(fits: Sequence[Fit]) -> Figure | None:

@@ -19,7 +19,7 @@ from numba import njit
 from .belief import MAX_WEIGHT
 from .density import Box
 from .matching import Graph, add_moments, best_assignment, solve
-from .motion import FLOW, LEAST_LOST, LOG_VARIANCE, LOSS, Motion
+from .motion import FLOW, LOG_VARIANCE, LOST, Motion
 from .pairs import Pairs
 from .sampling import sample
 
@@ -39,6 +39,10 @@ class Evaluation(NamedTuple):
     matched: float
     doubt: float
     """Roughly, the share of that information that the unknown matching takes away."""
+
+    @property
+    def gradient(self) -> np.ndarray:
+        return self.scores.sum(axis=0)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -174,8 +178,8 @@ def evaluate(pairs: Pairs, motion: Motion, sweeps: int = 0) -> Evaluation:
         log_ratio += weights.excess * matched.sum()
         scores[LOG_VARIANCE] = before.totals(spread - gone * weights.stay[1]) + carried * (inflow @ came[1])
         scores[LOG_VARIANCE] -= after.totals(fresh * weights.came[1])
-        scores[LOSS] = before.totals(matched - gone) - after.totals(fresh) + carried * inflow.sum()
-        scores[LOSS] *= -(1 - 2 * LEAST_LOST) * math.sin(2 * motion.parameters[LOSS]) / weights.kept
+        scores[LOST] = before.totals(matched - gone) - after.totals(fresh) + carried * inflow.sum()
+        scores[LOST] /= -weights.kept
         scores[FLOW] = np.outer((inflow * came[2:]) @ _with_ones(origin).T, carried)
         scores[FLOW] -= after.totals(_by_point(fresh * weights.came[2:], weights.origin))
     scores[FLOW] += before.totals(_by_point(pull, before.points))
@@ -188,8 +192,10 @@ def evaluate(pairs: Pairs, motion: Motion, sweeps: int = 0) -> Evaluation:
     total = matched.sum() + 1
     lever = _with_ones(before.points)
     complete = np.diag(prior)
-    complete[LOG_VARIANCE, LOG_VARIANCE], complete[LOSS, LOSS] = total * d / 2, 8 * len(matched)
+    complete[LOG_VARIANCE, LOG_VARIANCE] = total * d / 2
+    complete[LOST, LOST] = len(matched) * (1 + weights.kept) / (motion.lost * weights.kept)
     moments = (lever * (matched + 1 / len(matched))) @ lever.T
-    complete[FLOW, FLOW] += np.kron(weights.whiten.T @ weights.whiten, moments)
+    precision = weights.whiten.T @ weights.whiten
+    complete[FLOW, FLOW] += (precision[:, None, :, None] * moments[:, None]).reshape(d * (d + 1), -1)
     variance = (fourth.sum() - 2 * d * square.sum() + d * d * matched.sum()) / 4 - spread @ spread
     return Evaluation(float(log_ratio), scores.T, complete, total - 1, variance / (total * d / 2))

@@ -12,19 +12,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import expm
 
-# The vector of parameters: log T; an angle whose sin² is the share of points lost; then the mean
-# displacement as a (d, d + 1) matrix that acts on (x, 1). As an angle the share needs no bounds, and its
-# error is the same at any value.
-LOG_VARIANCE, LOSS, FLOW = 0, 1, slice(2, None)
+# The vector of parameters: log T; the share of points lost; then the mean displacement, as a (d, d + 1)
+# matrix that acts on (x, 1).
+LOG_VARIANCE, LOST, FLOW = 0, 1, slice(2, None)
 
-LEAST_LOST = 1e-3
-"""Belief propagation slows to a halt as the share of lost points nears 0."""
+LOST_RANGE = (0.005, 0.95)
+"""Where the likelihood is evaluated. BP and sampling slow to a halt as the share lost nears 0, so an
+estimate gets there by its last Newton step."""
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
-
-
-def lost_share(angle: np.ndarray) -> np.ndarray:
-    return LEAST_LOST + (1 - 2 * LEAST_LOST) * np.sin(angle) ** 2
 
 
 def velocity_field(displacement: np.ndarray) -> np.ndarray:
@@ -45,8 +41,7 @@ class Motion:
         """From T, the share lost, and the velocity field (S, u) as a (d, d + 1) matrix."""
         d = len(field)
         displacement = (expm(np.vstack([field, np.zeros(d + 1)])) - np.eye(d + 1))[:d]
-        angle = np.arcsin(np.sqrt(np.clip((lost - LEAST_LOST) / (1 - 2 * LEAST_LOST), 0, 1)))
-        return cls(np.concatenate([[np.log(variance), angle], displacement.ravel()]), _shape(field[:, :d]))
+        return cls(np.concatenate([[np.log(variance), lost], displacement.ravel()]), _shape(field[:, :d]))
 
     @classmethod
     def drifting(cls, variance: float, lost: float, drift: np.ndarray) -> "Motion":
@@ -62,7 +57,7 @@ class Motion:
 
     @property
     def lost(self) -> float:
-        return float(lost_share(self.parameters[LOSS]))
+        return float(np.clip(self.parameters[LOST], *LOST_RANGE))
 
     @property
     def displacement(self) -> np.ndarray:
@@ -85,8 +80,10 @@ class Motion:
         )
 
     def settled(self) -> "Motion":
-        """With the covariance that belongs to the present gradient."""
-        return replace(self, shape=_shape(self.field[:, :-1]))
+        """Fit to be evaluated: the share lost within range, and the covariance that of the gradient."""
+        parameters = self.parameters.copy()
+        parameters[LOST] = self.lost
+        return Motion(parameters, _shape(self.field[:, :-1]))
 
 
 def _shape(gradient: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from ..proto.estimates import Estimates, Lag, Quantity
 from .intervals import Fit, half_widths
 from .lags import growth
 from .likelihood import GRADIENT_PRIOR
-from .motion import FLOW, LEAST_LOST, LOG_VARIANCE, LOSS, lost_share, velocity_field
+from .motion import FLOW, LOG_VARIANCE, LOST, velocity_field
 
 UNRELATED = (
     "Nothing is determined: successive frames have no more in common than chance would give. "
@@ -84,12 +84,7 @@ def _variance(fit: Fit) -> np.ndarray:
 
 def _shares(fit: Fit, gained: float) -> dict[str, np.ndarray]:
     """`gained` is the later frames' count over the earlier ones'."""
-    if not fit.covariance[LOSS, LOSS]:
-        return {"lost": np.zeros(3), "new": np.zeros(3)}
-    angle = _parameter(fit, LOSS)
-    angle = np.clip(_bounds(np.arcsin(abs(np.sin(angle[0]))), angle[2] - angle[0]), 0, np.pi / 2)
-    kept = 1 - lost_share(angle)
-    kept[1] += LEAST_LOST  # the fit cannot tell that floor from none
+    kept = 1 - np.clip(_parameter(fit, LOST), 0, 1) if fit.covariance[LOST, LOST] else np.ones(3)
     return {"lost": 1 - kept * min(gained, 1), "new": 1 - kept * min(1 / gained, 1)}
 
 

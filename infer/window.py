@@ -13,12 +13,12 @@ import numpy as np
 from ..proto.estimates import Estimates
 from .cloud import Cloud, in_view
 from .evidence import Evidence, sweeps_for, unbiased
-from .fitting import Curvature, off_the_rim, plausible
+from .fitting import Curvature, plausible
 from .intervals import Fit, pool
 from .lags import next_start
 from .likelihood import evaluate
 from .matching import TooCrowdedError
-from .motion import Motion
+from .motion import LOG_VARIANCE, LOST, Motion
 from .pairs import Pairs
 from .search import refine, search
 from .summary import summarise
@@ -27,12 +27,15 @@ INTERVAL = 0.2
 """The most seconds of data between updates."""
 LAGS = (1, 2, 4)
 MIN_FRAMES = 8
-WORK = (60_000, 30_000, 15_000)
-"""For each lag and second of data: about how many microseconds of matching it may take."""
-CLOUD_POINTS = 6000
+POINTS = (10_000, 5000, 5000)
+"""For each lag, the most points that are weighed for each second of data."""
+SWEPT = (400_000, 150_000, 75_000)
+"""The same for points in doubt, times the sweeps that they take."""
+REFIT_POINTS = 1500
+CLOUD_POINTS = 4000
+SAMPLING_NOISE = 0.4
 SURPRISE = 16.0
-"""New pairs are fitted afresh if they would move the estimate by this χ², and by `SHIFT` of χ² a point."""
-SHIFT = 0.03
+"""New pairs are fitted afresh if they would move the estimate far, and by more than this χ²."""
 
 
 @dataclass
@@ -40,55 +43,59 @@ class _Follower:
     """Follows the motion over one lag."""
 
     lag: int
-    work: float
+    points: float
+    swept: float
     motion: Motion | None = None
     curvature: Curvature | None = None
-    doubt: float = 0.0
     evidence: list[Evidence] = field(default_factory=list)
     agreeing: int = 0
     """How many of the last pieces of evidence came since the last fresh fit."""
 
     def take(self, pairs: Pairs, seconds: float, start: Motion | None) -> None:
         """Weigh new pairs that cover this much time. `start` is the motion that a shorter lag suggests."""
-        flow = self.lag == 1
         if self.motion is None or self.curvature is None:
             self._refit(pairs, start)
             return
-        sweeps = sweeps_for(self.curvature) // 2 + 15
-        pairs = pairs.thinned(self.work * seconds / (0.5 + 0.13 * sweeps * self.doubt))
-        motion = off_the_rim(self.motion if flow or start is None else self.motion.with_flow_of(start))
+        sweeps, doubt = sweeps_for(self.curvature, SAMPLING_NOISE), max(self.evidence[-1].doubt, 0.01)
+        pairs = pairs.thinned(seconds * min(self.points, self.swept / (sweeps * doubt)))
+        motion = (self.motion.with_flow_of(start) if start else self.motion).settled()
         sampled = evaluate(pairs, motion, sweeps)
-        surprise = self.curvature.newton_step(sampled) @ sampled.scores.sum(axis=0)
-        if surprise > max(SURPRISE + 2 * len(self.curvature.free), SHIFT * pairs.points):
+        step = self.curvature.newton_step(motion, sampled)
+        surprise = step @ sampled.gradient
+        far = abs(step[LOG_VARIANCE]) > 0.3 or abs(step[LOST]) > 0.1 or surprise > 0.2 * pairs.points
+        if far and surprise > SURPRISE + len(self.curvature.free):
             self._refit(pairs, motion)
         else:
-            self.evidence.append(Evidence.of(pairs, motion, self.curvature, sampled))
+            self.evidence.append(Evidence.of(pairs, motion, self.curvature, sampled, sweeps))
             self.agreeing += 1
-            self.motion = pool(self.evidence[-self.agreeing :], self.lag).motion.settled()
 
     def _refit(self, pairs: Pairs, start: Motion | None) -> None:
-        flow = self.lag == 1
-        pairs = pairs.thinned(self.work / 20)
+        pairs, flow = (
+            pairs.thinned(max(REFIT_POINTS, pairs.points * (self.lag == 1 and start is None))),
+            self.lag == 1,
+        )
         optimum = refine(pairs, start, flow) if start else None
         if flow and (optimum is None or optimum.motion.lost > 0.5):
             optimum = search(pairs)
         if optimum is None:
             self.forget()
             return
-        evidence, self.curvature = unbiased(pairs, optimum, flow)
+        evidence, self.curvature = unbiased(pairs, optimum, flow, SAMPLING_NOISE)
         self.evidence.append(evidence)
-        self.motion, self.doubt, self.agreeing = (
-            pool([evidence], self.lag).motion,
-            optimum.evaluation.doubt,
-            1,
-        )
+        self.agreeing = 1
 
     def forget(self) -> None:
         self.motion, self.evidence = None, []
 
     def fit(self, since: int) -> Fit | None:
+        """The estimate from the pairs that end at or after this frame."""
         self.evidence = [each.since(since) for each in self.evidence if each.frames[-1] >= since]
-        return pool(self.evidence, self.lag) if self.evidence else None
+        if not self.evidence:
+            return None
+        fit = pool(self.evidence, self.lag)
+        changed = self.agreeing < len(self.evidence)
+        self.motion = pool(self.evidence[-self.agreeing :], self.lag).motion if changed else fit.motion
+        return fit
 
 
 class Window:
@@ -101,7 +108,7 @@ class Window:
         self._length = max(round(seconds * fps), MIN_FRAMES)
         self._batches: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque()
         self._origin, self._placed = np.zeros(dimensions), False
-        self._followers = [_Follower(lag, work) for lag, work in zip(LAGS, WORK, strict=True)]
+        self._followers = [_Follower(*each) for each in zip(LAGS, POINTS, SWEPT, strict=True)]
         self._frame, self._t, self._batch_frames = -1, 0.0, 0
         self._done: int | None = None
         self._retry = dict.fromkeys(LAGS, 0)
