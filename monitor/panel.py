@@ -113,7 +113,7 @@ class Panel:
                 "thickness": 8,
                 "outlinewidth": 0,
             }
-            self._draw(centres[:1].T, mode="markers", marker=key, hoverinfo="skip")
+            self._draw(np.full((2, 1), np.nan), mode="markers", marker=key, hoverinfo="skip")
         self._record(name, centres.T)[name] = values
 
     def arrows(self, names: Sequence[str], centres: np.ndarray, vectors: np.ndarray, scale: float) -> None:

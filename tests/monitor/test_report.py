@@ -60,6 +60,7 @@ def test_every_figure_saves_as_vectors_and_as_numbers(report, page):
     page.goto(report.as_uri())
     for name, numbers in figures_of(report).items():
         page.wait_for_selector(f"#{name} .scatterlayer path", state="attached")
+        page.wait_for_timeout(220)  # Chromium drops downloads beyond ten a second
         saved = {}
         for kind in ("SVG", "CSV"):
             with page.expect_download() as download:
