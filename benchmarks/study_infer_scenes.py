@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.linalg import expm
 
+from emberline.infer import Window
+
 SUBSTEPS = 8
 
 
@@ -73,3 +75,15 @@ def closed_cloud(variance, frames=2, *, points=400, dimensions=2, gradient=None,
     for _ in range(frames - 1):
         result.append(random.permutation(advance(result[-1], variance, 0.0, gradient, random)))
     return result
+
+
+def windows(frames, fps, batch=20):
+    """The live estimates, when these frames arrive in batches."""
+    window, found = Window(fps=fps, dimensions=frames[0].shape[1], unit="mm"), []
+    for first in range(0, len(frames), batch):
+        part = frames[first : first + batch]
+        numbers = first + np.arange(len(part))
+        window.add(numbers, numbers / fps, np.repeat(numbers, [len(each) for each in part]), np.vstack(part))
+        if estimates := window.update():
+            found.append(estimates)
+    return found

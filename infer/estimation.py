@@ -21,7 +21,7 @@ POINTS_FITTED = 100_000
 """For each lag. By then the statistical error is smaller than what the model leaves out."""
 POINTS_ASSIGNED = 10_000
 MAX_LAGS = 6
-SAMPLING_NOISE = 0.1
+SAMPLING_NOISE = 0.2
 
 Progress = Callable[[str, float], None]
 

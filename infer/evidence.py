@@ -18,7 +18,7 @@ CLEAR = 0.1
 LOOPY = 0.5
 """Above this doubt, loops in the graph make BP's curvature too small."""
 DIFFERENCE = 0.005
-SWEEP_NOISE = 2.2
+SWEEP_NOISE = 4.5
 """The variance of one sweep's gradient, over the information that the unknown matching takes away."""
 MIN_SWEEPS, MAX_SWEEPS = 30, 500
 MAX_ROUNDS = 4

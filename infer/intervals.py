@@ -7,13 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from .evidence import LOOPY, Evidence
-from .motion import FLOW, LOG_VARIANCE, Motion
+from .motion import FLOW, LOG_VARIANCE, LOST, Motion
 
+NORMAL_95 = 1.96
 MIN_FREEDOM, MAX_FREEDOM = 5, 30
 MAX_LOG_ERROR = 0.35
 TRUST = 25
-"""BP's curvature is as good as the scatter of this many pairs."""
-CORRECTION = (0.4, 1.8)
+"""BP's curvature is worth as much as the scatter of this many pairs."""
+CORRECTION, FLOW_CORRECTION = (0.4, 1.8), (1.0, 1.3)
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,6 @@ class Fit:
     lag: int
     seconds: float
     motion: Motion
-    matched: float
     frames: np.ndarray
     influence: np.ndarray
     """(pairs, parameters) how far each pair pulls the estimate."""
@@ -32,55 +32,61 @@ class Fit:
 
     @property
     def determined(self) -> bool:
-        """Whether the variance is known to within a factor of two or so."""
+        """Whether the variance is known to within a factor of two."""
         return self.covariance[LOG_VARIANCE, LOG_VARIANCE] < MAX_LOG_ERROR**2
 
     @cached_property
     def overlap(self) -> float:
         """How many of the pairs that were used span any one instant."""
-        stride = np.median(np.diff(self.frames)) if len(self.frames) > 1 else self.lag
-        return float(np.clip(self.lag / stride, 1, len(self.frames)))
+        spanning = np.searchsorted(self.frames, self.frames + self.lag) - np.arange(len(self.frames))
+        return float(spanning.mean())
 
     @cached_property
     def model_covariance(self) -> np.ndarray:
         """`covariance` with the overlap allowed for, as for the squared steps of a random walk."""
         return self.covariance * (2 * self.overlap**2 + 1) / (3 * self.overlap)
 
+    @cached_property
+    def spread(self) -> np.ndarray:
+        return spread([self], slice(None))
+
 
 def pool(evidence: Sequence[Evidence], lag: int) -> Fit:
     """The maximum of the summed log likelihoods."""
-    last, free = evidence[-1].motion, evidence[-1].free
-    information = sum(each.information * each.shares.sum() for each in evidence)
-    # Each gradient is carried to the mean of the motions at which they were taken.
-    offsets = [(each.motion.parameters - last.parameters)[free] for each in evidence]
-    pulls = [each.information @ offset for each, offset in zip(evidence, offsets, strict=True)]
-    mean = np.linalg.solve(
-        information, sum(e.shares.sum() * pull for e, pull in zip(evidence, pulls, strict=True))
-    )
-    scores = np.vstack(
-        [
-            e.scores + np.outer(e.shares, pull - e.information @ mean)
-            for e, pull in zip(evidence, pulls, strict=True)
-        ]
-    )
+    last, free = evidence[-1], evidence[-1].free
+    piece = np.repeat(np.arange(len(evidence)), [len(each.frames) for each in evidence])
+    shares = np.concatenate([each.shares for each in evidence])
+    weights = np.bincount(piece, shares)
+    curvatures = np.array([each.information for each in evidence])
+    taken_at = np.array([each.motion.parameters[free] for each in evidence])
+    scores = np.vstack([each.scores for each in evidence])
 
-    step = np.linalg.solve(information, scores.sum(axis=0))
-    residuals = scores - np.vstack([np.outer(each.shares, each.information @ step) for each in evidence])
-    if evidence[-1].doubt > LOOPY:
-        information = _measured(information, residuals / np.sqrt(1 + evidence[-1].noise), free)
-    inverse = np.linalg.inv(information)
-    step = mean + inverse @ scores.sum(axis=0)
+    information = np.einsum("k,kij->ij", weights, curvatures)
+    centre = np.linalg.solve(information, np.einsum("k,kij,kj->i", weights, curvatures, taken_at))
+    top = centre + np.linalg.solve(information, scores.sum(axis=0))
+    residuals = scores - shares[:, None] * np.einsum("kij,kj->ki", curvatures, top - taken_at)[piece]
+    if last.doubt > LOOPY:
+        information = _measured(information, residuals / np.sqrt(1 + last.noise), free)
 
-    embed = np.eye(len(last.parameters))[free]
-    parameters = last.parameters + step @ embed
-    matched = sum(each.matched * each.shares.sum() for each in evidence)
-    if len(free) > last.dimensions**2:
+    embed = np.eye(len(last.motion.parameters))[free]
+    inverse = embed.T @ np.linalg.inv(information) @ embed
+    parameters = last.motion.parameters.copy()
+    parameters[free] = centre
+    parameters, inverse, covariance = _none_negative(
+        parameters + inverse @ (scores.sum(axis=0) @ embed), inverse
+    )
+    if len(free) > FLOW.start:
         # The flow takes d + 1 degrees of freedom from each axis.
-        parameters[LOG_VARIANCE] += (last.dimensions + 1) / max(matched, last.dimensions + 1)
-    seconds = float(np.concatenate([each.seconds for each in evidence]).mean())
-    frames = np.concatenate([each.frames for each in evidence])
-    motion = replace(last, parameters=parameters)
-    return Fit(lag, seconds, motion, matched, frames, residuals @ inverse @ embed, embed.T @ inverse @ embed)
+        matched, taken = weights @ [each.matched for each in evidence], last.motion.dimensions + 1
+        parameters[LOG_VARIANCE] += taken / max(matched, taken)
+    return Fit(
+        lag=lag,
+        seconds=float(np.concatenate([each.seconds for each in evidence]).mean()),
+        motion=replace(last.motion, parameters=parameters),
+        frames=np.concatenate([each.frames for each in evidence]),
+        influence=residuals @ embed @ inverse,
+        covariance=(1 + last.noise) * covariance,
+    )
 
 
 def _measured(information: np.ndarray, residuals: np.ndarray, free: np.ndarray) -> np.ndarray:
@@ -92,38 +98,54 @@ def _measured(information: np.ndarray, residuals: np.ndarray, free: np.ndarray) 
     whitened = np.linalg.solve(root, residuals.T)
     scatter = (count * whitened @ whitened.T + TRUST * np.eye(len(root))) / (count - 1 + TRUST)
     scalars = np.count_nonzero(free < FLOW.start)
+    flow = scatter.diagonal()[scalars:].sum() / max(len(root) - scalars, 1)
+    ratio = np.clip(flow, *FLOW_CORRECTION) * np.eye(len(root))
     values, vectors = np.linalg.eigh(scatter[:scalars, :scalars])
-    # The entries of the flow are all corrected alike.
-    ratio = np.eye(len(root)) * np.clip(
-        scatter.diagonal()[scalars:].sum() / max(len(root) - scalars, 1), 1.0, 1.3
-    )
     ratio[:scalars, :scalars] = vectors * np.clip(values, *CORRECTION) @ vectors.T
     return root @ ratio @ root.T
 
 
-def half_widths(fits: Sequence[Fit], jacobians: Sequence[np.ndarray]) -> np.ndarray:
-    """Half the 95% interval of each entry of Σ jacobian·parameters, summed over the fits.
+def _none_negative(parameters: np.ndarray, inverse: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where fewer than no points would be lost: the maximum, inverse curvature and covariance with none."""
+    lost, variance = parameters[LOST], inverse[LOST, LOST]
+    if lost >= 0:
+        return parameters, inverse, inverse
+    held = inverse - np.outer(inverse[LOST], inverse[LOST]) / variance
+    covariance = held.copy()
+    # The interval of that share ends where the likelihood has fallen as far as it does at any other's end.
+    covariance[LOST, LOST] = (lost / NORMAL_95 + np.sqrt((lost / NORMAL_95) ** 2 + variance)) ** 2
+    return parameters - lost * inverse[LOST] / variance, held, covariance
 
-    The variance is measured from how the pairs' influences scatter, so that it holds where the model is
-    only roughly right. Projecting them on the ν slowest cosines takes in their correlation over time, and
-    leaves Student's t with ν degrees of freedom. With too few pairs for that, the model's variance stands.
+
+def spread(fits: Sequence[Fit], which: slice) -> np.ndarray:
+    """A matrix C over these parameters of each fit in turn, such that √(wᵀ C w) is half the 95% interval
+    of their sum with weights w.
+
+    It is measured from how the pairs' influences scatter, so that it holds where the model is only roughly
+    right. Projecting them on the ν slowest cosines takes in their correlation over time, and leaves
+    Student's t with ν degrees of freedom. With too few pairs for that, the model's covariance stands.
     """
-    freedom = int(
-        min(
-            MAX_FREEDOM, *(min(0.8 * len(f.frames) ** (2 / 3), len(f.frames) / (2 * f.overlap)) for f in fits)
-        )
-    )
+    counts = [len(fit.frames) for fit in fits]
+    apart = min(count / (2 * fit.overlap) for count, fit in zip(counts, fits, strict=True))
+    freedom = int(min(MAX_FREEDOM, 0.8 * min(counts) ** (2 / 3), apart))
     if freedom < MIN_FREEDOM:
-        variance = sum(
-            ((j @ fit.model_covariance) * j).sum(axis=1) for fit, j in zip(fits, jacobians, strict=True)
+        blocks, alone = [fit.model_covariance[which, which] for fit in fits], np.eye(len(fits))
+        return NORMAL_95**2 * sum(
+            np.kron(np.diag(row), block) for row, block in zip(alone, blocks, strict=True)
         )
-        return 1.96 * np.sqrt(variance)
     middles = [fit.frames - fit.lag // 2 for fit in fits]
     clock = np.unique(np.concatenate(middles))
-    cosines = np.cos(np.outer(np.arange(1, freedom + 1), np.pi * (np.arange(len(clock)) + 0.5) / len(clock)))
-    projections = sum(
-        cosines[:, np.searchsorted(clock, middle)] @ fit.influence @ jacobian.T
-        for fit, middle, jacobian in zip(fits, middles, jacobians, strict=True)
+    waves = np.arange(1, freedom + 1)[:, None] * (np.pi / len(clock))
+    projections = np.hstack(
+        [
+            np.cos(waves * (np.searchsorted(clock, middle) + 0.5)) @ fit.influence[:, which]
+            for fit, middle in zip(fits, middles, strict=True)
+        ]
     )
-    student = 1.96 + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3  # Fisher's expansion
-    return student * np.sqrt(2 * np.mean(np.square(projections), axis=0))
+    student = NORMAL_95 + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3  # Fisher's expansion
+    return student**2 * 2 / freedom * projections.T @ projections
+
+
+def half_widths(weights: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """For each row of weights, given a `spread`."""
+    return np.sqrt(np.abs(((weights @ matrix) * weights).sum(axis=-1)))

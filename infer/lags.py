@@ -5,16 +5,20 @@ from one lag to the next are used.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from .intervals import Fit, half_widths
+from .intervals import Fit, half_widths, spread
 from .motion import LOG_VARIANCE, Motion
 
 MAX_CROWDING = 1.3
 """Past the second lag, steps longer than this (in squared spacings) cost more than they tell."""
 BALLISTIC = 2.8
+"""A variance that grows by this factor when the lag doubles."""
+SURE = 1.4
+"""A line is rejected at this many half intervals, since every lag is a chance to reject it."""
 STRAIGHT = 0.05
 """By how much of itself the slope may change from lag to lag, beyond its error, on a straight line."""
 
@@ -51,57 +55,56 @@ def growth(fits: Sequence[Fit]) -> Growth:
     Short lags leave the line where errors are correlated from frame to frame, as in compressed video,
     and long ones where the motion is confined or the flow uneven.
     """
-    runs = [fits[first : first + n] for n in range(len(fits), 2, -1) for first in range(len(fits) - n + 1)]
+    runs = [
+        _Run(fits[first : first + n]) for n in range(len(fits), 2, -1) for first in range(len(fits) - n + 1)
+    ]
+    opening = _Run(fits[:2])
     # The plateau of confined motion is straight too, but it is not diffusion.
-    least = min(_slope(fits[:2]), _slope(fits[:3])) / 2
-    straight = next(
-        (run for run in runs if (run[0] is fits[0] or _slope(run) > least) and _is_straight(run)), None
-    )
-    used = straight or fits[:2]
-    value, half_width = _linear(used, _slope_weights(used)[None])
-    curved = bool(runs) and straight is None
-    return Growth(Figure(value[0], half_width[0]), used, curved, _exponent(straight or fits[:3]))
-
-
-def _variances(fits: Sequence[Fit]) -> tuple[np.ndarray, np.ndarray]:
-    """The variance at each lag, and roughly its squared error."""
-    values = np.array([fit.motion.variance for fit in fits])
-    return values, values**2 * [fit.model_covariance[LOG_VARIANCE, LOG_VARIANCE] for fit in fits]
-
-
-def _linear(fits: Sequence[Fit], weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Weighted sums of the variances, one for each row of weights, and their half intervals."""
-    values, _ = _variances(fits)
-    pick = np.eye(len(fits[0].covariance))[LOG_VARIANCE]
-    return weights @ values, half_widths(fits, [np.outer(column, pick) for column in (weights * values).T])
+    likely = (run for run in runs if run.fits[0] is fits[0] or run.slope > opening.slope / 2)
+    straight = next((run for run in likely if run.is_straight()), None)
+    used, shortest = straight or opening, next((run for run in runs if len(run.fits) == 3), None)
+    slope = Figure(used.slope, float(used.half_widths(used.weights)))
+    exponent = (straight or shortest).exponent() if shortest else None
+    return Growth(slope, used.fits, bool(runs) and not straight, exponent)
 
 
 def _regression_weights(x: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """The w for which w·y is the slope of y against x."""
-    lever = (x - np.average(x, weights=1 / errors)) / errors
+    """The w for which w·y is the slope of y against x, where y has these squared errors."""
+    lever = (x - (x / errors).sum() / (1 / errors).sum()) / errors
     return lever / (lever @ x)
 
 
-def _slope_weights(fits: Sequence[Fit]) -> np.ndarray:
-    return _regression_weights(np.array([fit.seconds for fit in fits]), _variances(fits)[1])
+class _Run:
+    """The variances of successive lags, and the line through them."""
 
+    def __init__(self, fits: Sequence[Fit]) -> None:
+        self.fits = fits
+        self.seconds = np.array([fit.seconds for fit in fits])
+        self.values = np.array([fit.motion.variance for fit in fits])
+        self.errors = self.values**2 * [fit.model_covariance[LOG_VARIANCE, LOG_VARIANCE] for fit in fits]
+        self.weights = _regression_weights(self.seconds, self.errors)
+        self.slope = float(self.weights @ self.values)
+        self.differences = np.diff(np.eye(len(fits)), axis=0)
 
-def _slope(fits: Sequence[Fit]) -> float:
-    return _slope_weights(fits) @ _variances(fits)[0]
+    @cached_property
+    def spread(self) -> np.ndarray:
+        return spread(self.fits, slice(LOG_VARIANCE, LOG_VARIANCE + 1))
 
+    def half_widths(self, weights: np.ndarray) -> np.ndarray:
+        """Of weighted sums of the variances."""
+        return half_widths(weights * self.values, self.spread)
 
-def _is_straight(fits: Sequence[Fit]) -> bool:
-    local = np.diff(np.eye(len(fits)), axis=0) / np.diff([fit.seconds for fit in fits])[:, None]
-    departure, half_width = _linear(fits, local - _slope_weights(fits))
-    return bool((np.abs(departure) < 1.3 * half_width + STRAIGHT * abs(_slope(fits))).all())
+    def is_straight(self) -> bool:
+        departures = self.differences / np.diff(self.seconds)[:, None] - self.weights
+        allowed = SURE * self.half_widths(departures) + STRAIGHT * abs(self.slope)
+        return bool((np.abs(departures @ self.values) < allowed).all())
 
-
-def _exponent(fits: Sequence[Fit]) -> Figure | None:
-    """With variance = offset + A·lag^α, the increments from a lag to its double grow as lag^α."""
-    values, errors = _variances(fits)
-    rise, rise_errors = np.diff(values), errors[1:] + errors[:-1]
-    if len(fits) < 3 or (rise < 2 * np.sqrt(rise_errors)).any():
-        return None
-    weights = _regression_weights(np.log([fit.lag for fit in fits[:-1]]), rise_errors / rise**2)
-    _, half_width = _linear(fits, (weights / rise @ np.diff(np.eye(len(fits)), axis=0))[None])
-    return Figure(weights @ np.log(rise), half_width[0])
+    def exponent(self) -> Figure | None:
+        """With variance = offset + A·lag^α, the increments from a lag to its double grow as lag^α."""
+        rise, errors = np.diff(self.values), self.errors[1:] + self.errors[:-1]
+        if (rise < 2 * np.sqrt(errors)).any():
+            return None
+        weights = _regression_weights(np.log(self.seconds[:-1]), errors / rise**2)
+        return Figure(
+            float(weights @ np.log(rise)), float(self.half_widths(weights / rise @ self.differences))
+        )

@@ -9,6 +9,7 @@ TICKETS = 24
 """An edge is proposed in proportion to 1 + TICKETS·√(its share of the row's weight)."""
 MOVES_PER_ROW = 2
 MAX_EVICTIONS = 200
+MIX, MAX_MIX = 0.85, 2.5
 NONE = -1
 
 
@@ -18,6 +19,15 @@ def _next_random(state: np.uint64) -> np.uint64:
     state ^= state << np.uint64(13)
     state ^= state >> np.uint64(7)
     return state ^ (state << np.uint64(17))
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _edge_to(start: np.ndarray, column: np.ndarray, i: int, j: int) -> int:
+    """The edge from row i to column j, or NONE; without branches, so that it is vectorised."""
+    found, sought = np.uint32(0), np.uint32(j)
+    for e in range(np.uint64(start[i]), np.uint64(start[i + 1])):
+        found = np.uint32(found | (np.uint32(e + np.uint64(1)) if column[e] == sought else np.uint32(0)))
+    return np.int64(found) - 1
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -98,8 +108,11 @@ def sample(
                 urn[drawn] = e
                 drawn += 1
         state = _seat(i, start, column, belief, held, holder, state)
+    matched, vacant = 0.0, np.zeros(edges, np.uint32)
     for slot in range(count):
-        belief[start[contested[slot]] : start[contested[slot] + 1]] = 0.0
+        for e in range(start[contested[slot]], start[contested[slot] + 1]):
+            matched, belief[e] = matched + belief[e], 0.0
+    mix = MIX * (count - matched) / (count + matched + 1)
 
     for sweep in range(-int(BURN_IN * sweeps) - 10, sweeps):
         for _ in range(MOVES_PER_ROW * count):
@@ -119,8 +132,7 @@ def sample(
                 if freed == NONE:
                     way_back, consolation = held[rival], edges + rival
                 else:
-                    for e in range(start[rival], start[rival + 1]):
-                        consolation = np.int64(e) if column[e] == freed else consolation
+                    consolation = _edge_to(start, column, rival, freed)
                     if consolation == NONE:
                         continue
                     gained *= weight[consolation]
@@ -134,5 +146,15 @@ def sample(
                     held[rival] = consolation
         if sweep >= 0:
             for slot in range(count):
-                if held[contested[slot]] < edges:
-                    belief[held[contested[slot]]] += 1 / sweeps
+                i = contested[slot]
+                if held[i] < edges:
+                    belief[held[i]] += 1 / sweeps
+                else:
+                    for e in range(start[i], start[i + 1]):
+                        vacant[e] += holder[column[e]] == NONE
+
+    # An edge is matched w times as often as both its ends are free. Mixing in that second estimate
+    # cancels the slow wander of the number of matches, which is most of the noise.
+    for slot in range(count):
+        for e in range(start[contested[slot]], start[contested[slot] + 1]):
+            belief[e] += min(mix, MAX_MIX / weight[e]) * (weight[e] * vacant[e] / sweeps - belief[e])

@@ -33,7 +33,7 @@ SWEPT = (400_000, 150_000, 75_000)
 """The same for points in doubt, times the sweeps that they take."""
 REFIT_POINTS = 1500
 CLOUD_POINTS = 4000
-SAMPLING_NOISE = 0.4
+SAMPLING_NOISE = 0.6
 SURPRISE = 16.0
 """New pairs are fitted afresh if they would move the estimate far, and by more than this χ²."""
 
