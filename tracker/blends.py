@@ -25,8 +25,9 @@ def _between(image: np.ndarray, x: float, y: float) -> float:
 
 
 @kernel
-def unblend(spots: np.ndarray, scene: Record, residual: np.ndarray) -> int:
+def unblend(spots: np.ndarray, scenes: np.ndarray, residual: np.ndarray) -> int:
     """Shrink each such spot onto its brighter end, so that the next search finds the other. Returns how many."""
+    scene = scenes[0]
     count = 0
     for i in range(scene.count):
         spot = spots[i]

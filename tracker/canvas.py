@@ -4,20 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .detection import (
+from .detection import LEVELS, MARGIN, TILE, find_peaks, gauge, halve
+from .fitting import IGNORED
+from .loading import (
     HOT_PIXEL,
-    LEVELS,
-    MARGIN,
     MAX_HOT_PIXELS,
-    TILE,
-    find_peaks,
-    gauge,
-    halve,
+    TILE_COLUMNS,
+    TILE_ROWS,
+    UNWANTED,
+    WANTED,
+    choose_tiles,
     heal,
     load,
 )
-from .fitting import IGNORED
-from .state import Record
 
 MAX_SPOTS = 20_000
 GAUGE_EVERY = 16
@@ -36,20 +35,34 @@ class Canvas:
         self.residual = self._levels[0]
         self.hot = np.zeros(MAX_HOT_PIXELS, HOT_PIXEL)
         self._flat = self.grey.ravel(), self.residual.ravel()
+        self._tiles = np.empty((-(-shape[0] // TILE_ROWS), -(-shape[1] // TILE_COLUMNS)), np.uint8)
         self._open = None if mask is None else np.not_equal(mask, IGNORED).astype(np.uint16)
         self._peaks = np.empty((MAX_SPOTS + 1, 4))
         self._searches = 0
         self._usual_peaks = [0.0] * LEVELS
 
-    def load(self, pixels: np.ndarray, dark: bool, scene: Record) -> None:
-        np.copyto(self.grey, pixels)
-        load(*self._flat, (1 << 8 * pixels.itemsize) - 1 if dark else 0, scene)
-        heal(self.hot, scene, self.residual, self.grey)
+    def begin(
+        self, pixels: np.ndarray, dark: bool, whole: bool, spots: np.ndarray, scenes: np.ndarray
+    ) -> None:
+        """Take a new frame, and load the `whole` of it or what the spots need."""
+        self._pixels, self._flip = pixels.ravel(), (1 << 8 * pixels.itemsize) - 1 if dark else 0
+        # Read-only and writable arrays would each be compiled for.
+        self._pixels.setflags(write=False)
+        if whole:
+            self._tiles.fill(WANTED)
+        else:
+            choose_tiles(self._tiles, spots, self.hot, scenes)
+        self._load(WANTED, scenes)
+        heal(self.hot, scenes, self.residual, self.grey)
+
+    def _load(self, kind: int, scenes: np.ndarray) -> None:
+        load(self._pixels, self.grey.shape[1], self._flip, self._tiles, kind, *self._flat, scenes)
         if self._open is not None:
             self.grey *= self._open
 
-    def peaks(self, scene: Record) -> Iterator[tuple[int, np.ndarray]]:
+    def peaks(self, scenes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """The peaks of each level, finest first. The caller takes them out of the residual before the next."""
+        self._load(UNWANTED, scenes)
         self._searches += 1
         fresh = 0
         for level, (image, noise) in enumerate(zip(self._levels, self._noise, strict=True)):
@@ -57,13 +70,13 @@ class Canvas:
                 halve(self._levels[finer], self._levels[finer + 1])
             every = 1 if self._searches <= 3 else GAUGE_EVERY
             gauge(image, noise, self._searches, every)
-            count = find_peaks(image, noise, level, scene, self._peaks)
+            count = find_peaks(image, noise, level, scenes, self._peaks)
             if every > 1 and count > FLOOD + 2 * self._usual_peaks[level]:
                 gauge(image, noise, self._searches, 1)
-                count = find_peaks(image, noise, level, scene, self._peaks)
+                count = find_peaks(image, noise, level, scenes, self._peaks)
             self._usual_peaks[level] += 0.2 * (count - self._usual_peaks[level])
             fresh = level
             if count:
-                drawn = scene["planted"]
+                drawn = scenes["planted"][0]
                 yield level, self._peaks[:count]
-                fresh = level if scene["planted"] == drawn else 0
+                fresh = level if scenes["planted"][0] == drawn else 0

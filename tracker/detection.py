@@ -8,8 +8,9 @@ import math
 
 import numpy as np
 
-from .fitting import IGNORED, NARROWEST, WIDEST, draw
-from .state import ALIVE, CONFIRMED, FREE, Record, inner, kernel, record, width
+from .fitting import IGNORED, NARROWEST, PATCH, WIDEST, draw
+from .loading import around
+from .state import ALIVE, CONFIRMED, FREE, Record, inner, kernel, width
 
 LEVELS = 4
 TILE = 32
@@ -25,9 +26,6 @@ MODEL_ERROR = 0.3
 SAMPLES = 48
 NEWBORN_FITS = 5
 
-HOT_PIXEL = record("excess", "x y credit")
-MAX_HOT_PIXELS = 4096
-
 single = np.float32
 
 
@@ -38,48 +36,15 @@ def least_peak(scene: Record) -> float:
     return max(LEAST_CONTRAST, dim, FAINTEST * scene.typical_peak)
 
 
-@kernel
-def load(grey: np.ndarray, residual: np.ndarray, flip: int, scene: Record) -> None:
-    """Start the residual from the flattened picture, turned by `flip` so that particles are bright."""
-    brightest, bits = np.uint16(0), np.uint16(flip)
-    for k in range(len(grey)):
-        value = np.uint16(grey[k] ^ bits)
-        brightest = max(brightest, value)
-        grey[k], residual[k] = max(value, np.uint16(IGNORED + 1)), value
-    scene.ceiling = max(scene.ceiling, brightest)
-
-
-@inner
-def _around(image: np.ndarray, y: int, x: int, step: int) -> float:
-    return 0.25 * (image[y, x - step] + image[y, x + step] + image[y - step, x] + image[y + step, x])
-
-
 @inner
 def _core(image: np.ndarray, y: int, x: int) -> float:
-    return (image[y, x] + 2 * _around(image, y, x, 1)) / 3
+    return (image[y, x] + 2 * around(image, y, x, 1)) / 3
 
 
 @inner
 def _response(image: np.ndarray, y: int, x: int) -> float:
     """The band-pass filter: a pixel and its four neighbours, less the four at MARGIN."""
-    return _core(image, y, x) - _around(image, y, x, np.int64(MARGIN))
-
-
-@kernel
-def heal(hot: np.ndarray, scene: Record, residual: np.ndarray, grey: np.ndarray) -> None:
-    """Hide the known hot pixels, and forget those that have cooled."""
-    kept = 0
-    for k in range(scene.hot):
-        pixel = hot[k]
-        around = _around(residual, pixel.y, pixel.x, np.int64(1))
-        pixel.credit = min(
-            pixel.credit + (1 if residual[pixel.y, pixel.x] - around > pixel.excess / 2 else -1), 64
-        )
-        if pixel.credit > 0:
-            residual[pixel.y, pixel.x], grey[pixel.y, pixel.x] = around, IGNORED
-            hot[kept] = pixel
-            kept += 1
-    scene.hot = kept
+    return _core(image, y, x) - around(image, y, x, np.int64(MARGIN))
 
 
 @kernel
@@ -129,13 +94,16 @@ def _stands_alone(image: np.ndarray, y: int, x: int, response: float) -> bool:
                 higher += image[y + reach * dy, x + reach * dx] > core - 0.4 * response
     wide = np.int64(2 * MARGIN)
     if wide <= y < image.shape[0] - wide and wide <= x < image.shape[1] - wide:
-        return higher <= 2 and core - _around(image, y, x, wide) < 2 * response
+        return higher <= 2 and core - around(image, y, x, wide) < 2 * response
     return higher <= 2
 
 
 @kernel
-def find_peaks(image: np.ndarray, noise: np.ndarray, level: int, scene: Record, peaks: np.ndarray) -> int:
+def find_peaks(
+    image: np.ndarray, noise: np.ndarray, level: int, scenes: np.ndarray, peaks: np.ndarray
+) -> int:
     """Fill `peaks` with (column, row, response, threshold), as far as it has room, and count them all."""
+    scene = scenes[0]
     count, columns = 0, image.shape[1] - 2 * MARGIN
     # What is broad and faint is more often glow, or out of focus, than a particle.
     floor = 0.7 * least_peak(scene) * (1 + 0.5 * level)
@@ -173,12 +141,13 @@ def plant(
     peaks: np.ndarray,
     level: int,
     spots: np.ndarray,
-    scene: Record,
+    scenes: np.ndarray,
     hot: np.ndarray,
     residual: np.ndarray,
     grey: np.ndarray,
 ) -> int:
     """Start a spot at each peak that is not masked, hot or left over from a known spot. Returns how many."""
+    scene = scenes[0]
     planted, slot, stride = 0, 0, 1 << level
     for k in range(len(peaks)):
         x, y = (peaks[k, 0] + 0.5) * stride - 0.5, (peaks[k, 1] + 0.5) * stride - 0.5
@@ -187,17 +156,17 @@ def plant(
             grey[row, column] - residual[row, column]
         ):
             continue
-        around, outside = (
-            _around(residual, row, column, np.int64(1)),
-            _around(residual, row, column, np.int64(2)),
+        beside, outside = (
+            around(residual, row, column, np.int64(1)),
+            around(residual, row, column, np.int64(2)),
         )
-        excess = residual[row, column] - around
-        if level == 0 and excess > 5 * max(around - outside, 0.0) and excess > 2 * response:
+        excess = residual[row, column] - beside
+        if level == 0 and excess > 5 * max(beside - outside, 0.0) and excess > 2 * response:
             if scene.hot < len(hot):
                 pixel = hot[scene.hot]
                 pixel.x, pixel.y, pixel.excess, pixel.credit = column, row, excess, 1
                 scene.hot += 1
-            residual[row, column], grey[row, column] = around, IGNORED
+            residual[row, column], grey[row, column] = beside, IGNORED
             continue
         while spots[slot].status != FREE:
             slot += 1
@@ -224,11 +193,13 @@ def is_visible(spot: Record, grey: np.ndarray) -> bool:
 
 
 @kernel
-def weed(spots: np.ndarray, scene: Record, patch: Record, residual: np.ndarray, grey: np.ndarray) -> int:
+def weed(spots: np.ndarray, scenes: np.ndarray, residual: np.ndarray, grey: np.ndarray) -> int:
     """Erase the fits that failed: new spots that are no spots, and known ones that lost their light.
 
     Returns how many spots that were seen lately are now without a fit.
     """
+    scene = scenes[0]
+    patch = np.empty(1, PATCH)[0]
     missing = 0
     for i in range(scene.count):
         spot = spots[i]

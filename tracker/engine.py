@@ -16,14 +16,14 @@ from . import chart, motion
 from .blends import unblend
 from .canvas import MAX_SPOTS, Canvas
 from .detection import plant, weed
-from .fitting import PATCH, fit
-from .knocks import KnockWatch
+from .fitting import fit
+from .knocks import TRUSTED_RIG, is_knocked
 from .linking import EDGE, predict, reclaim
 from .neighbours import new_grid, survey
 from .pairing import pair, share
 from .polarity import is_dark
 from .settling import report, settle
-from .state import ALIVE, AXIS, FWHM, RING, SCENE, SIGHTING, SPOT, TICK
+from .state import ALIVE, FWHM, RING, SCENE, SIGHTING, SPOT, TICK
 from .updating import measure, update
 
 LAG_SECONDS = 0.25
@@ -31,7 +31,7 @@ SHORTEST_LAG, LONGEST_LAG = 4, 48
 """In frames. A spot cannot be confirmed in fewer, and gains nothing from more."""
 BLOCK = 12
 """Steps that are smoothed at a time."""
-SEARCH_EVERY = 3
+SEARCH_SECONDS = 0.03
 """While every spot is where it should be and none has come lately, new ones are sought only this often."""
 LONGEST_GAP = 64
 """After more dropped frames than this, no particle can be recognised."""
@@ -76,20 +76,20 @@ class Engine:
         lag = min(max(int(LAG_SECONDS * fps), SHORTEST_LAG), LONGEST_LAG)
         self._lag, self._block = lag, min(lag // 2, BLOCK)
         self._canvas, self._grid = Canvas(shape, mask), new_grid(shape)
-        self._dark = False
+        self._dark = self._missed = False
         self._steps = self._stored = self._lessons = 0
         self._clock, self._t = np.zeros(RING, TICK), 0.0
-        self._busy_until = SEARCH_EVERY
-        self._patch, self._axis = np.zeros(1, PATCH)[0], np.zeros(1, AXIS)[0]
-        self._found = np.empty(256, np.int64)
+        self._search_every = min(max(round(SEARCH_SECONDS * fps), 1), 8)
+        self._busy_until = self._search_every
         self._series = np.zeros((3, RING + 1), motion.SAMPLE)
         self._lesson = np.zeros((2 * motion.LEARN_SPOTS, motion.LEARN_STEPS), motion.SAMPLE)
         self._spots, self._history = np.zeros(0, SPOT), np.zeros((0, RING), SIGHTING)
-        self._watch = KnockWatch()
 
-        scene = self._scene = np.zeros(1, SCENE)[0]
+        self._scenes = np.zeros(1, SCENE)
+        scene = self._scene = self._scenes[0]
         scene["views"], scene["next_particle"], scene["area"] = 1, first_particle, math.prod(shape)
         scene["scale"], scene["fps"], scene["segment"] = scale.value, fps, segment.index
+        scene["doubted"] = TRUSTED_RIG
         # Broad guesses, which the first frames replace.
         scene["twinkle"], scene["birth_rate"], scene["speed"] = 0.01, 1.0, 9.0
         scene["noise"] = (0.3, 0.1, 0.01, motion.USUAL_FIT)
@@ -132,27 +132,27 @@ class Engine:
         self._fit(frame)
         self._make_room(SPARE)
 
-        spots, history = self._spots, self._history
-        measure(spots, history, scene, self._grid, self._found, self._canvas.grey)
+        spots, history, scenes = self._spots, self._history, self._scenes
+        measure(spots, history, scenes, self._grid, self._canvas.grey)
         if self.rig:
-            self.knocked = self._watch.knocked(spots, scene, step, dt)
+            self.knocked = is_knocked(spots, scenes)
             if self.knocked:
                 self.finish()
                 return
-            share(spots, history, scene)
-        update(spots, history, scene)
+            share(spots, history, scenes)
+        update(spots, history, scenes)
         if self.rig:
-            pair(spots, history, scene, self._edges, self._totals)
-        if unblend(spots, scene, self._canvas.residual):
+            pair(spots, history, scenes, self._edges, self._totals)
+        if unblend(spots, scenes, self._canvas.residual):
             self._busy_until = step + 1
         self._steps += 1
         self._learn()
-        if self._steps - self._stored >= self._lag and self._watch.doubtful_since is None:
+        if self._steps - self._stored >= self._lag and scene["doubted"] == TRUSTED_RIG:
             self._settle(self._steps - self._lag + self._block, step)
 
     def tracks(self, frame: Frame, below: int = 2**62) -> Tracks:
         """The particles of the frame that was tracked last, with ids `below` this."""
-        count = report(self._spots, self._scene, below, self._ids, self._views, self._values)
+        count = report(self._spots, self._scenes, below, self._ids, self._views, self._values)
         values, dimensions = self._values[:count].copy(), self.segment.dimensions
         return Tracks(
             frame=frame.number,
@@ -168,38 +168,34 @@ class Engine:
 
     def finish(self) -> None:
         """Settle all that is left, up to where the rig was last right."""
-        doubt = self._watch.doubtful_since if self.knocked else None
-        end = self._steps if doubt is None else doubt
+        end = int(self._scene["doubted"]) if self.knocked else self._steps
         if end > self._stored:
             self._settle(end, end - 1)
 
     def _fit(self, frame: Frame) -> None:
         """Fit the spots that are sure of their place, find the rest, and fit neighbours together."""
-        scene, canvas, grid, found = self._scene, self._canvas, self._grid, self._found
-        pictures = self._patch, canvas.residual, canvas.grey
-        canvas.load(frame.pixels, self._dark, scene)
-        predict(self._spots, scene)
-        fit(self._spots, scene, *pictures)
-        if (
-            weed(self._spots, scene, *pictures)
-            or self._steps <= self._busy_until
-            or self._steps % SEARCH_EVERY == 0
-        ):
+        scenes, canvas, grid = self._scenes, self._canvas, self._grid
+        pictures = canvas.residual, canvas.grey
+        predict(self._spots, scenes)
+        planned = self._steps <= self._busy_until or self._steps % self._search_every == 0
+        canvas.begin(frame.pixels, self._dark, planned or self._missed, self._spots, scenes)
+        fit(self._spots, scenes, *pictures)
+        self._missed = weed(self._spots, scenes, *pictures) > 0
+        if planned or self._missed:
             self._search()
-        reclaim(self._spots, scene, grid, found, self._edges, self._totals, *pictures)
-        survey(self._spots, scene, grid, found, 2)
-        fit(self._spots, scene, *pictures)
-        survey(self._spots, scene, grid, found, 0)
+        reclaim(self._spots, scenes, grid, self._edges, self._totals, *pictures)
+        survey(self._spots, scenes, grid, 2)
+        fit(self._spots, scenes, *pictures)
+        survey(self._spots, scenes, grid, 0)
 
     def _search(self) -> None:
-        scene, canvas = self._scene, self._canvas
-        pictures = self._patch, canvas.residual, canvas.grey
-        for level, peaks in canvas.peaks(scene):
+        scenes, canvas = self._scenes, self._canvas
+        pictures = canvas.residual, canvas.grey
+        for level, peaks in canvas.peaks(scenes):
             self._make_room(len(peaks))
-            if plant(peaks, level, self._spots, scene, canvas.hot, canvas.residual, canvas.grey):
-                fit(self._spots, scene, *pictures)
-                weed(self._spots, scene, *pictures)
-                self._busy_until = self._steps + SEARCH_EVERY
+            if plant(peaks, level, self._spots, scenes, canvas.hot, canvas.residual, canvas.grey):
+                fit(self._spots, scenes, *pictures)
+                weed(self._spots, scenes, *pictures)
 
     def _learn(self) -> None:
         """Learn the motion's noise: often while particles are new, then now and again."""
@@ -208,11 +204,13 @@ class Engine:
         early = self._lessons < EARLY_LESSONS[-1]
         if not (early or lost or self._steps % LESSON_EVERY == 0):
             return
-        rows, length = motion.recent_series(self._spots, self._history, self._clock, scene, self._lesson)
+        rows, length = motion.recent_series(
+            self._spots, self._history, self._clock, self._scenes, self._lesson
+        )
         self._lessons += rows > 0
         if rows and (not early or self._lessons in EARLY_LESSONS):
             strides = (5.0, 3.0, 1.6) if early else (3.0,) if lost or self._lessons % 3 == 0 else (1.3,)
-            motion.learn(self._lesson[:rows], length, scene["noise"], strides)
+            motion.learn(self._lesson[:rows], length, self._scenes, strides)
 
     def _start_afresh(self, dark: bool) -> None:
         self.finish()
@@ -253,10 +251,9 @@ class Engine:
             self._spots,
             self._history,
             self._clock,
-            self._scene,
+            self._scenes,
             horizon,
             self._series,
-            self._axis,
             *tables,
             counts,
         )

@@ -36,14 +36,14 @@ single = np.float32
 
 
 @inner
-def _evaluate(spot: Record, patch: Record, peak: float) -> None:
-    """Set the patch's profile to the spot's, and add `peak` times that to its values.
+def _evaluate(spot: Record, patch: Record, before: float, after: float) -> None:
+    """Give the patch's values back `before` times its old profile, and take `after` times the spot's.
 
     The profile is (1 − q/64)³² with q = dᵀ S⁻¹ d, which is close to exp(−q/2) and needs no exponential.
     """
     scale = 1 / (64 * (spot.sxx * spot.syy - spot.sxy**2))
     a, b, c = single(spot.syy * scale), single(-2 * spot.sxy * scale), single(spot.sxx * scale)
-    x, y, height = single(spot.x), single(spot.y), single(peak)
+    x, y, old, new = single(spot.x), single(spot.y), single(before), single(after)
     xs, ys, values, profile = patch.x, patch.y, patch.value, patch.profile
     for k in range(patch.size):
         dx, dy = xs[k] - x, ys[k] - y
@@ -54,8 +54,8 @@ def _evaluate(spot: Record, patch: Record, peak: float) -> None:
         g *= g
         g *= g
         g *= g
+        values[k] += old * profile[k] - new * g
         profile[k] = g
-        values[k] += height * g
 
 
 @inner
@@ -64,11 +64,12 @@ def _gather(spot: Record, patch: Record, residual: np.ndarray, grey: np.ndarray)
     for y in range(np.uint64(spot.top), np.uint64(spot.bottom)):
         for x in range(np.uint64(spot.left), np.uint64(spot.right)):
             patch.x[k], patch.y[k] = np.int32(x), np.int32(y)
-            patch.value[k], patch.grey[k] = residual[y, x], grey[y, x]
+            patch.value[k], patch.grey[k], patch.profile[k] = residual[y, x], grey[y, x], 0.0
             k += np.uint64(1)
     # Padding to whole vectors spares the loops their slow remainders.
     while k % np.uint64(LANES):
-        patch.value[k], patch.grey[k] = 0.0, IGNORED
+        patch.x[k] = patch.y[k] = patch.value[k] = patch.profile[k] = 0.0
+        patch.grey[k] = IGNORED
         k += np.uint64(1)
     patch.size = k
 
@@ -89,13 +90,18 @@ def _window(centre: float, variance: float, length: int) -> tuple[int, int]:
 
 
 @inner
+def _frame(spot: Record, residual: np.ndarray) -> None:
+    spot.left, spot.right = _window(spot.x, spot.sxx, residual.shape[1])
+    spot.top, spot.bottom = _window(spot.y, spot.syy, residual.shape[0])
+
+
+@inner
 def draw(spot: Record, patch: Record, residual: np.ndarray, grey: np.ndarray, wanted: bool) -> None:
     """Subtract the spot from the residual, or put its light back."""
     if wanted:
-        spot.left, spot.right = _window(spot.x, spot.sxx, residual.shape[1])
-        spot.top, spot.bottom = _window(spot.y, spot.syy, residual.shape[0])
+        _frame(spot, residual)
     _gather(spot, patch, residual, grey)
-    _evaluate(spot, patch, -spot.peak if wanted else spot.peak)
+    _evaluate(spot, patch, 0.0, spot.peak if wanted else -spot.peak)
     _scatter(spot, patch, residual)
     spot.drawn = wanted
 
@@ -116,7 +122,7 @@ def _reshape(spot: Record, dxx: float, dxy: float, dyy: float) -> None:
 @inner
 def _accumulate(spot: Record, patch: Record, level: float, clipped: float) -> None:
     """The sums over the window from which every step is computed. See SUMS for their names."""
-    x, y, peak, base = single(spot.x), single(spot.y), single(spot.peak), single(level)
+    x, y, base = single(spot.x), single(spot.y), single(level)
     slope_x, slope_y, top = single(spot.slope_x), single(spot.slope_y), single(clipped)
     scale = 1 / (spot.sxx * spot.syy - spot.sxy**2)
     a, b, c = single(spot.syy * scale), single(-spot.sxy * scale), single(spot.sxx * scale)
@@ -125,7 +131,7 @@ def _accumulate(spot: Record, patch: Record, level: float, clipped: float) -> No
     xs, ys, values, greys, profile = patch.x, patch.y, patch.value, patch.grey, patch.profile
     for k in range(patch.size):
         dx, dy = xs[k] - x, ys[k] - y
-        r = values[k] - (base + slope_x * dx + slope_y * dy + peak * profile[k])
+        r = values[k] - (base + slope_x * dx + slope_y * dy)
         # A saturated pixel says only that the light was at least this bright.
         used = zero if (greys[k] == IGNORED) | ((greys[k] >= top) & (r < zero)) else single(1)
         r, g = r * used, profile[k] * used
@@ -219,7 +225,9 @@ def _improve(spot: Record, sums: Record, scene: Record) -> tuple[float, float]:
 
 @inner
 def _refit(spot: Record, patch: Record, scene: Record) -> None:
-    """Fit a spot to its patch, which holds the residual with the spot subtracted, and leave it so."""
+    """Fit a spot to its patch of the residual, and leave it subtracted there."""
+    _evaluate(spot, patch, 0.0, 0.0 if spot.drawn else spot.peak)
+    spot.drawn = 1
     clipped = single(scene.ceiling - min(0.03 * spot.peak, 0.02 * scene.ceiling))
     total = count = single(0)
     values, greys, sums = patch.value, patch.grey, patch.sums
@@ -227,18 +235,17 @@ def _refit(spot: Record, patch: Record, scene: Record) -> None:
         used = single((greys[k] < clipped) & (greys[k] != IGNORED))
         total, count = total + used * values[k], count + used
     level = np.float64(total / max(count, single(1)))
-    _evaluate(spot, patch, spot.peak)
     for _ in range(5):
         _accumulate(spot, patch, level, np.float64(clipped))
         if sums.n < 12 or sums.gg < 1e-4 or sums.gg * sums.n < 1.05 * sums.g**2:
             spot.light = spot.information = 0.0
             break
+        peak = spot.peak
         rise, moved = _improve(spot, sums, scene)
+        _evaluate(spot, patch, peak, spot.peak)
         level += rise
         if moved < 0.2 or spot.crowding > CROWDED:
             break
-        _evaluate(spot, patch, 0.0)
-    _evaluate(spot, patch, -spot.peak)
     squares, weights, base, profile = single(0), single(1e-9), single(level), patch.profile
     for k in range(patch.size):
         weight = profile[k] * single((greys[k] < clipped) & (greys[k] != IGNORED))
@@ -247,13 +254,16 @@ def _refit(spot: Record, patch: Record, scene: Record) -> None:
 
 
 @kernel
-def fit(spots: np.ndarray, scene: Record, patch: Record, residual: np.ndarray, grey: np.ndarray) -> None:
-    """Draw the spots that are due, and sweep over them until each has had its fits. Erase those with due < 0."""
+def fit(spots: np.ndarray, scenes: np.ndarray, residual: np.ndarray, grey: np.ndarray) -> None:
+    """Draw the spots that are due, and sweep over them until each has had its fits."""
+    scene = scenes[0]
+    patch = np.empty(1, PATCH)[0]
     sweeps = 0
     for i in range(scene.count):
         spot = spots[i]
         sweeps = max(sweeps, spot.due)
-        if spot.status == ALIVE and spot.due > 0 and not spot.drawn:
+        # A spot that has one fit to come has no neighbour that needs it drawn before then.
+        if spot.status == ALIVE and spot.due > 0 and not spot.drawn and (spot.due > 1 or spot.crowding > 0):
             draw(spot, patch, residual, grey, spot.due > 0)
     for _ in range(sweeps):
         for i in range(scene.count):
@@ -261,6 +271,8 @@ def fit(spots: np.ndarray, scene: Record, patch: Record, residual: np.ndarray, g
             if spot.status != ALIVE or spot.due <= 0:
                 continue
             spot.due -= 1
+            if not spot.drawn:
+                _frame(spot, residual)
             _gather(spot, patch, residual, grey)
             _refit(spot, patch, scene)
             _scatter(spot, patch, residual)

@@ -1,18 +1,12 @@
 """Noticing that the camera or the mirror has moved.
 
 A knock shows in one of two ways. Either the spots of a view all jump at once, or, if it was slow or hidden,
-there are spots in both views that no longer pair.
+there are moving spots in both views that do not pair.
 """
-
-import math
 
 import numpy as np
 
-from .state import ALIVE, ROAMING, Record, kernel, record
-
-# For one view: spots seen, and those of them that are old enough to pair; of the spots whose pair agreed a
-# step ago, how many there are and how many were found again; and the sums of their surprises.
-TALLY = record("shift_u shift_e squares", "seen single followed found")
+from .state import ALIVE, ROAMING, Record, inner, kernel
 
 FEWEST = 4
 """With fewer particles than this, chance would look like a knock."""
@@ -20,68 +14,56 @@ LEAST_JUMP = 0.5
 """In pixels."""
 GRACE = 24
 """Steps in which spots may fail to pair, as they do when they are all new."""
+TRUSTED_RIG = -1
+"""The value of `scene.doubted` while the rig fits."""
+
+
+@inner
+def _inspect(spots: np.ndarray, scene: Record, side: int) -> tuple[bool, int, int]:
+    """Whether one view has jumped, and how many of its spots are well paired and how many single."""
+    seen = single = paired = found = 0
+    shift_u = shift_e = squares = 0.0
+    for i in range(scene.count):
+        spot = spots[i]
+        if spot.status != ALIVE or (spot.side if spot.mate >= 0 else np.int64(spot.u.x < 0)) != side:
+            continue
+        seen += spot.misses == 0
+        if spot.mate >= 0 and spot.clashes < 2 and spot.apart == 0:
+            paired += 1
+            if spot.misses == 0:
+                found, shift_u, shift_e = found + 1, shift_u + spot.surprise_u, shift_e + spot.surprise_e
+                squares += spot.surprise_u**2 + spot.surprise_e**2
+        else:
+            single += spot.misses == 0 and spot.roamed > ROAMING
+
+    usual, jumped = scene.mirrored if side else scene.direct, False
+    if paired >= FEWEST:
+        shift, kept = (shift_u**2 + shift_e**2) / max(found, 1) ** 2, found / paired
+        # A small jump is the same surprise for every spot. After a large one, as many spots are new as lost.
+        together = found >= FEWEST and shift * found > 0.6 * squares
+        replaced = kept < 0.5 and usual.kept > 0.9 and 0.7 * usual.seen < seen < 1.5 * usual.seen
+        jumped = replaced or (together and shift > max(LEAST_JUMP**2, 25 * usual.shift))
+        usual.steps += 1
+        rate = max(1 / usual.steps, 0.1)
+        usual.shift, usual.kept = (
+            usual.shift + rate * (shift - usual.shift),
+            usual.kept + rate * (kept - usual.kept),
+        )
+    usual.seen = seen
+    return jumped and usual.steps > 8 and scene.dt < 1.5, paired, single
 
 
 @kernel
-def count_pairs(spots: np.ndarray, scene: Record, tallies: np.ndarray) -> None:
-    """Tally each view, after this step's sightings and before its pairs are checked."""
-    for view in range(2):
-        tallies[view] = tallies[2]  # which stays blank
-    for i in range(scene.count):
-        spot = spots[i]
-        if spot.status != ALIVE:
-            continue
-        tally = tallies[spot.side if spot.mate >= 0 else np.int64(spot.u.x < 0)]
-        tally.seen += spot.misses == 0
-        if spot.mate >= 0 and spot.clashes < 2 and spot.apart == 0:
-            tally.followed += 1
-            if spot.misses == 0:
-                tally.found += 1
-                tally.shift_u += spot.surprise_u
-                tally.shift_e += spot.surprise_e
-                tally.squares += spot.surprise_u**2 + spot.surprise_e**2
-        elif spot.misses == 0 and spot.roamed > ROAMING:
-            tally.single += 1
-
-
-class KnockWatch:
-    """Judges the tallies step by step."""
-
-    def __init__(self) -> None:
-        self._tallies = np.zeros(3, TALLY)
-        self._usual_shift = 1.0
-        self._usual_loss = 1.0
-        self._seen = (0, 0)
-        self.doubtful_since: int | None = None
-        """The step from which the rig has not fitted."""
-
-    def knocked(self, spots: np.ndarray, scene: Record, step: int, dt: float) -> bool:
-        """Whether the rig is certainly wrong, from `doubtful_since` on."""
-        count_pairs(spots, scene, self._tallies)
-        views = self._tallies.tolist()[:2]
-        jumped, shift, loss = False, 0.0, 0.0
-        for (shift_u, shift_e, squares, seen, _, followed, found), before in zip(
-            views, self._seen, strict=True
-        ):
-            if followed < FEWEST:
-                continue
-            common = (shift_u**2 + shift_e**2) / max(found, 1) ** 2
-            together = found >= FEWEST and common * found > 0.6 * squares
-            replaced = (
-                found < 0.5 * followed and 0.7 * before < seen < 1.5 * before and self._usual_loss < 0.1
-            )
-            jumped |= replaced or (together and common > max(LEAST_JUMP**2, 25 * self._usual_shift))
-            shift, loss = max(shift, common), max(loss, 1 - found / followed)
-        self._seen = views[0][3], views[1][3]
-        if jumped and dt < 1.5:
-            self.doubtful_since = step if self.doubtful_since is None else self.doubtful_since
-            return True
-        self._usual_shift += 0.1 * (shift - self._usual_shift)
-        self._usual_loss += 0.1 * (loss - self._usual_loss)
-
-        single, followed = min(view[4] for view in views), views[0][5]
-        if single < max(FEWEST - 1, math.ceil(2 * followed)):
-            self.doubtful_since = None
-        elif self.doubtful_since is None:
-            self.doubtful_since = step
-        return self.doubtful_since is not None and step - self.doubtful_since >= GRACE
+def is_knocked(spots: np.ndarray, scenes: np.ndarray) -> bool:
+    """Whether the rig is certainly wrong, from step `scene.doubted` on. Call it before mates are compared."""
+    scene = scenes[0]
+    jumped, pairs, singles = False, 0, len(spots)
+    for side in range(2):
+        jump, pairs, single = _inspect(spots, scene, side)
+        jumped, singles = jumped or jump, min(singles, single)
+    if not jumped and singles < max(FEWEST - 1, 2 * pairs):
+        scene.doubted = TRUSTED_RIG
+        return False
+    if scene.doubted == TRUSTED_RIG:
+        scene.doubted = scene.step
+    return jumped or scene.step - scene.doubted >= GRACE

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from .chart import departure, expect
-from .fitting import CROWDED, draw
+from .fitting import CROWDED, PATCH, draw
 from .motion import advance
-from .neighbours import index, near
+from .neighbours import MOST_NEAR, index, near
 from .state import ALIVE, CONFIRMED, FREE, Record, inner, kernel, record, width
 
 # A possible match of spots i and j: its odds against both staying single, and its probability.
@@ -53,8 +53,9 @@ def _restart(spot: Record, x: float, y: float, fits: int) -> None:
 
 
 @kernel
-def predict(spots: np.ndarray, scene: Record) -> None:
+def predict(spots: np.ndarray, scenes: np.ndarray) -> None:
     """Advance every spot. Those whose prediction lies well inside their own width are due to be fitted there."""
+    scene = scenes[0]
     for i in range(scene.count):
         spot = spots[i]
         spot.drawn = spot.due = 0
@@ -108,16 +109,17 @@ def _loosen(axis: Record, miss: float, scene: Record) -> None:
 @kernel
 def reclaim(
     spots: np.ndarray,
-    scene: Record,
+    scenes: np.ndarray,
     grid: np.ndarray,
-    found: np.ndarray,
     edges: np.ndarray,
     totals: np.ndarray,
-    patch: Record,
     residual: np.ndarray,
     grey: np.ndarray,
 ) -> None:
     """Let the spots that have no fit yet take over new ones, share a blend, or try again where predicted."""
+    scene = scenes[0]
+    patch = np.empty(1, PATCH)[0]
+    found = np.empty(MOST_NEAR, np.int64)
     index(spots, scene, grid)
     count = 0
     for i in range(scene.count):

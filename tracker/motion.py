@@ -119,9 +119,10 @@ def smooth(samples: np.ndarray, count: int, axis: Record, noise: Record) -> None
 
 @kernel
 def recent_series(
-    spots: np.ndarray, history: np.ndarray, clock: np.ndarray, scene: Record, series: np.ndarray
+    spots: np.ndarray, history: np.ndarray, clock: np.ndarray, scenes: np.ndarray, series: np.ndarray
 ) -> tuple[int, int]:
     """Fill `series` with the latest u and e of some moving spots, and return the rows and steps used."""
+    scene = scenes[0]
     rows, length = 0, min(LEARN_STEPS, scene.step + 1)
     for turn in range(scene.count):
         # A prime stride spreads the sample over the picture.
@@ -142,15 +143,16 @@ def recent_series(
 
 
 @kernel
-def surprise(series: np.ndarray, length: int, noise: Record, axis: Record) -> float:
+def surprise(series: np.ndarray, length: int, scenes: np.ndarray) -> float:
     """Minus the log likelihood of the series under this noise.
 
     Innovations count as Student's t with 7 degrees of freedom, so that a wrong link does little harm.
     Its scale is the one that leaves the variance of Gaussian innovations unbiased.
     """
+    axis = np.empty(1, AXIS)[0]
     total = 0.0
     for row in range(len(series)):
-        run_filter(series[row], length, axis, noise)
+        run_filter(series[row], length, axis, scenes[0].noise)
         product = 1.0
         for k in range(length):
             sample = series[row, k]
@@ -162,13 +164,13 @@ def surprise(series: np.ndarray, length: int, noise: Record, axis: Record) -> fl
     return total
 
 
-def learn(series: np.ndarray, length: int, noise: Record, strides: tuple[float, ...]) -> None:
+def learn(series: np.ndarray, length: int, scenes: np.ndarray, strides: tuple[float, ...]) -> None:
     """Move the noise towards the likeliest for these series, by a compass search on its logarithms."""
-    axis = np.zeros(1, AXIS)[0]
+    noise = scenes[0]["noise"]
 
     def cost() -> float:
         # Brownian steps hide the error of a fit, which then stays near what the residuals say.
-        return surprise(series, length, noise, axis) + 10 * math.log(noise["fit"] / USUAL_FIT) ** 2
+        return surprise(series, length, scenes) + 10 * math.log(noise["fit"] / USUAL_FIT) ** 2
 
     least = cost()
     for stride in strides:

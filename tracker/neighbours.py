@@ -9,6 +9,7 @@ from .state import ALIVE, CONFIRMED, Record, inner, kernel, width
 
 CELL = 8
 """Pixels along a cell of the grid. A cell holds its first spot, and each spot the `next`."""
+MOST_NEAR = 128
 
 
 def new_grid(shape: tuple[int, ...]) -> np.ndarray:
@@ -74,7 +75,7 @@ def _disturb(spot: Record, other: Record, overlap: float, closeness: float, scen
 
 
 @kernel
-def survey(spots: np.ndarray, scene: Record, grid: np.ndarray, found: np.ndarray, sweeps: int) -> None:
+def survey(spots: np.ndarray, scenes: np.ndarray, grid: np.ndarray, sweeps: int) -> None:
     """Set what each spot suffers from its neighbours, and give the crowded ones `sweeps` more fits.
 
     crowding   the summed correlation of their profiles with its own
@@ -84,6 +85,8 @@ def survey(spots: np.ndarray, scene: Record, grid: np.ndarray, found: np.ndarray
     closeness  to the nearest of those neighbours, as exp(−d² / 2(σ₁² + σ₂²))
     shade      the largest closeness times the ratio of peaks
     """
+    scene = scenes[0]
+    found = np.empty(MOST_NEAR, np.int64)
     index(spots, scene, grid)
     for i in range(scene.count):
         spot = spots[i]

@@ -32,8 +32,9 @@ def disagreement(spot: Record, mine: Record, theirs: Record, scene: Record) -> t
 
 
 @kernel
-def share(spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
+def share(spots: np.ndarray, history: np.ndarray, scenes: np.ndarray) -> None:
     """Check each pair's new sightings against each other, and give each mate the other's e."""
+    scene = scenes[0]
     pairs, offsets, ratios = 0, 0.0, 0.0
     for i in range(scene.count):
         direct = spots[i]
@@ -157,9 +158,10 @@ def _unite(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record
 
 @kernel
 def pair(
-    spots: np.ndarray, history: np.ndarray, scene: Record, edges: np.ndarray, totals: np.ndarray
+    spots: np.ndarray, history: np.ndarray, scenes: np.ndarray, edges: np.ndarray, totals: np.ndarray
 ) -> None:
     """Pair the spots that are single or restless, where one choice is all but certain."""
+    scene = scenes[0]
     bands = np.empty(BANDS, np.int32)
     for band in range(BANDS):
         bands[band] = -1

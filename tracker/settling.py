@@ -8,7 +8,7 @@ from .chart import locate
 from .identity import TRUSTED
 from .motion import smooth
 from .pairing import CLASH, disagreement
-from .state import ALIVE, ENDED, FREE, FWHM, RING, Record, inner, is_fixture, kernel, was_seen, width
+from .state import ALIVE, AXIS, ENDED, FREE, FWHM, RING, Record, inner, is_fixture, kernel, was_seen, width
 
 CONTEXT = 5
 """Sightings on each side of a block that take part in smoothing it."""
@@ -26,7 +26,7 @@ The second order, which blended spots bring in, asks for a little less.
 @kernel
 def report(
     spots: np.ndarray,
-    scene: Record,
+    scenes: np.ndarray,
     below: int,
     ids: np.ndarray,
     views: np.ndarray,
@@ -36,6 +36,7 @@ def report(
 
     A row of `values` has the position, the velocity, and the pixel in each view.
     """
+    scene = scenes[0]
     count = 0
     for i in range(scene.count):
         spot = spots[i]
@@ -116,10 +117,9 @@ def settle(
     spots: np.ndarray,
     history: np.ndarray,
     clock: np.ndarray,
-    scene: Record,
+    scenes: np.ndarray,
     horizon: int,
     series: np.ndarray,
-    axis: Record,
     tracks: np.ndarray,
     detections: np.ndarray,
     counts: np.ndarray,
@@ -128,6 +128,8 @@ def settle(
 
     Each step has a line of `tracks` and of `detections`, and in `counts` the rows used in each.
     """
+    scene = scenes[0]
+    axis = np.empty(1, AXIS)[0]
     end = scene.settled + len(counts)
     for i in range(scene.count):
         spot = spots[i]

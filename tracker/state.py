@@ -12,7 +12,10 @@ import numba
 import numpy as np
 
 Record = Any
-"""One element of an array of a type below. In a kernel its fields are attributes."""
+"""One element of an array of a type below. In a kernel its fields are attributes.
+
+Python hands kernels the scene as `scenes`, an array of one, which Numba recognises ten times faster.
+"""
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # Reordered sums vectorise; NaN and infinity keep their meaning.
@@ -91,14 +94,19 @@ since, harmony, agreed, clashes, apart: the pair's first step, and the last with
 lately disagreed; and for how many steps they have not been seen together.
 """
 
+# What is usual in a view: the squared common shift of its spots, the share found again, and their number.
+HABIT = record("shift kept", "steps seen")
+
 SCENE = record(
     floats="""
         dt ceiling typical_peak twinkle elongation birth_rate area speed
         tolerance loosest ratio
         focal reference_u reference_sine disparity baseline scale fps
     """,
-    integers="views count step next_particle moving settled hot planted segment",
+    integers="views count step next_particle moving settled hot planted segment doubted",
     noise=NOISE,
+    direct=HABIT,
+    mirrored=HABIT,
     lens=("f8", 5),
     basis=("f8", (3, 3)),
     world=("f8", (4, 3)),
@@ -111,7 +119,7 @@ birth_rate: new spots a frame. speed: the mean square velocity on one axis. movi
 tolerance, loosest: the variance of a true pair's offset, and its limit. ratio: log of a reflection's dimming.
 focal .. scale, lens, basis, world: see `chart`.
 count: slots in use, free ones among them. settled: steps stored so far. hot: hot pixels known.
-planted: spots started so far.
+planted: spots started so far. doubted: the step since which the rig has not fitted.
 """
 
 

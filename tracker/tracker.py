@@ -216,7 +216,7 @@ def track(
     main = main_segments([stretch.segment for stretch in settled])
     dimensions = main[0].dimensions if main else tracker.segment.dimensions
     rows = [stretch.tracks for stretch in settled if stretch.segment.dimensions == dimensions]
-    table = as_table(np.concatenate([np.empty(0, TRACK), *rows]), dimensions)
+    table = as_table(np.frombuffer(b"".join(rows), TRACK), dimensions)
     table.attrs = {"unit": tracker.unit, "fps": fps}
     return table
 
@@ -242,7 +242,8 @@ def warm_up() -> None:
     )
     profile = np.exp(-((np.arange(size) - size / 2) ** 2) / 4)
     pixels = (100 * np.outer(profile, profile)).astype(np.uint8)
-    tracker = Tracker(fps=1, rig=rig)
-    for number in range(8):
-        tracker.step(Frame(number=number, t=number, pixels=pixels))
+    Tracker(fps=1).step(Frame(number=0, t=0, pixels=pixels.astype(np.uint16)))
+    tracker = Tracker(fps=100, rig=rig)
+    for number in range(12):
+        tracker.step(Frame(number=number, t=number / 100, pixels=np.roll(pixels, number // 2)))
     tracker.finish()

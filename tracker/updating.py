@@ -8,7 +8,7 @@ from .chart import departure, place
 from .detection import is_visible, least_peak
 from .fitting import CROWDED
 from .motion import observe, start
-from .neighbours import near
+from .neighbours import MOST_NEAR, near
 from .state import (
     ALIVE,
     CONFIRMED,
@@ -75,9 +75,8 @@ def _launch(spot: Record, spots: np.ndarray, scene: Record, grid: np.ndarray, fo
 def measure(
     spots: np.ndarray,
     history: np.ndarray,
-    scene: Record,
+    scenes: np.ndarray,
     grid: np.ndarray,
-    found: np.ndarray,
     grey: np.ndarray,
 ) -> None:
     """Write this step's sightings into the history.
@@ -85,6 +84,8 @@ def measure(
     A fit is the product of a prediction of variance P and a measurement of variance R, so the measurement
     lies (P + R) / P times as far from the prediction as the fit does.
     """
+    scene = scenes[0]
+    found = np.empty(MOST_NEAR, np.int64)
     for i in range(scene.count):
         spot, sighting = spots[i], history[i, scene.step % RING]
         if spot.status != ALIVE:
@@ -141,8 +142,9 @@ def _is_over(spot: Record, spots: np.ndarray) -> bool:
 
 
 @kernel
-def update(spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
+def update(spots: np.ndarray, history: np.ndarray, scenes: np.ndarray) -> None:
     """Take the sightings into the filters and the scene's statistics, and end or number the spots."""
+    scene = scenes[0]
     known = moved = steady = born = 0
     log_peak = speed = twinkle = elongation = 0.0
     for i in range(scene.count):
