@@ -18,10 +18,11 @@ def ranges(begin: np.ndarray, count: np.ndarray) -> np.ndarray:
 
 def in_view(positions: np.ndarray) -> np.ndarray:
     """False for the odd point (n, d) that lies so far from the rest that it would stretch the view."""
-    sample = positions[:: 1 + len(positions) // 2000]
-    low, high = np.quantile(sample, [STRAY_SHARE, 1 - STRAY_SHARE], axis=0, method="nearest")
+    sample = np.sort(positions[:: 1 + len(positions) // 1000], axis=0)
+    strays = int(STRAY_SHARE * len(sample))
+    low, high = sample[strays], sample[-1 - strays]
     reach = (high - low).max() or np.inf
-    return Box(low - reach, high + reach).holds(positions.T)
+    return Box(low - reach, high + reach).holds(np.ascontiguousarray(positions.T))
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,15 @@ class Cloud:
     probe_weights: np.ndarray
 
     @classmethod
-    def of(cls, frame: np.ndarray, t: np.ndarray, positions: np.ndarray) -> "Cloud":
-        """From one row a point, in frame order."""
+    def of(
+        cls, frame: np.ndarray, t: np.ndarray, positions: np.ndarray, grid: tuple[int, ...] | None = None
+    ) -> "Cloud":
+        """From one row a point, in frame order; `grid` is that of the density, if it is known."""
         points = np.ascontiguousarray(positions.T, float)
         opens = np.diff(frame, prepend=frame[0] - 1) > 0
         slot = np.cumsum(opens) - 1
         box = Box.around(points)
-        density = Density.fit(points, slot, box)
+        density = Density.fit(points, slot, box, grid)
         seen = np.bincount(slot)
         level = _levels(seen)
         probes = evenly_spread(box, min(len(slot) // 8 + 256, MAX_PROBES))

@@ -62,15 +62,14 @@ class Density(NamedTuple):
     """(slabs, cells) probability per unit volume."""
 
     @classmethod
-    def fit(cls, points: np.ndarray, slot: np.ndarray, box: Box) -> "Density":
-        """Choose the cells by what one frame can resolve, and fill them from many.
+    def fit(cls, points: np.ndarray, slot: np.ndarray, box: Box, grid: tuple[int, ...] | None) -> "Density":
+        """Choose the cells, unless given, by what one frame can resolve, and fill them from many.
 
         Cells chosen on all frames together would shrink onto slow particles, and explain away the very
         correlation that is to be measured.
         """
         frames = int(slot[-1]) + 1
-        sample = np.flatnonzero(slot % min(1 + len(slot) // SAMPLE_POINTS, frames) == 0)
-        grid = _resolved_grid(points.take(sample, axis=1), slot[sample], box)
+        grid = grid or _resolved_grid(points, slot, box)
         cell = box.cell_of(points, grid)
         cells = int(np.prod(grid))
         best = cls._filled(box, grid, cell, slot, frames)
@@ -111,6 +110,8 @@ class Density(NamedTuple):
 
 def _resolved_grid(points: np.ndarray, slot: np.ndarray, box: Box) -> tuple[int, ...]:
     """One cell if no grid predicts a point from the rest of its frame; else twice as fine as the best."""
+    sample = np.flatnonzero(slot % (1 + len(slot) // SAMPLE_POINTS) == 0)
+    points, slot = points.take(sample, axis=1), slot[sample]
     others = np.bincount(slot)[slot] - 1
     best_side, best_gain, side = None, MIN_GAIN + 3 / len(slot), box.size.max() / 3
     while (cells := int(np.prod(box.grid(side)))) * 2 ** len(points) <= MAX_BINS // 4:

@@ -8,6 +8,7 @@ The mean is affine in x, so that map is what is fitted; S and u are its logarith
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import expm
@@ -51,11 +52,11 @@ class Motion:
     def dimensions(self) -> int:
         return len(self.shape)
 
-    @property
+    @cached_property
     def variance(self) -> float:
         return float(np.exp(self.parameters[LOG_VARIANCE]))
 
-    @property
+    @cached_property
     def lost(self) -> float:
         return float(np.clip(self.parameters[LOST], *LOST_RANGE))
 
@@ -63,7 +64,7 @@ class Motion:
     def displacement(self) -> np.ndarray:
         return self.parameters[FLOW].reshape(self.dimensions, -1)
 
-    @property
+    @cached_property
     def field(self) -> np.ndarray:
         return velocity_field(self.displacement)
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..proto.estimates import Estimates, Lag, Quantity
-from .intervals import Fit, half_widths
+from .intervals import NORMAL_95, Fit, half_widths
 from .lags import growth
 from .likelihood import GRADIENT_PRIOR
-from .motion import FLOW, LOG_VARIANCE, LOST, velocity_field
+from .motion import FLOW, LOG_VARIANCE, LOST, LOST_RANGE, velocity_field
 
 UNRELATED = (
     "Nothing is determined: successive frames have no more in common than chance would give. "
@@ -72,19 +72,18 @@ def _bounds(value: Any, half_width: Any) -> np.ndarray:
     return np.array([value, value - half_width, value + half_width])
 
 
-def _parameter(fit: Fit, index: int) -> np.ndarray:
-    return _bounds(
-        fit.motion.parameters[index], half_widths([fit], [np.eye(len(fit.covariance))[[index]]])[0]
-    )
-
-
 def _variance(fit: Fit) -> np.ndarray:
-    return np.exp(_parameter(fit, LOG_VARIANCE))
+    return np.exp(
+        _bounds(fit.motion.parameters[LOG_VARIANCE], np.sqrt(fit.spread[LOG_VARIANCE, LOG_VARIANCE]))
+    )
 
 
 def _shares(fit: Fit, gained: float) -> dict[str, np.ndarray]:
     """`gained` is the later frames' count over the earlier ones'."""
-    kept = 1 - np.clip(_parameter(fit, LOST), 0, 1) if fit.covariance[LOST, LOST] else np.ones(3)
+    variance = NORMAL_95**2 * fit.covariance[LOST, LOST]
+    # With nothing lost the pairs do not scatter, and only the model bounds the share.
+    half_width = np.sqrt(fit.spread[LOST, LOST] if fit.motion.lost > LOST_RANGE[0] else variance)
+    kept = 1 - np.clip(_bounds(fit.motion.parameters[LOST], half_width), 0, 1) if variance else np.ones(3)
     return {"lost": 1 - kept * min(gained, 1), "new": 1 - kept * min(1 / gained, 1)}
 
 
@@ -101,9 +100,8 @@ def _flow(fit: Fit, centre: np.ndarray, notes: list[str]) -> dict[str, np.ndarra
         )
     bounds = {}
     for name, values in parts.items():
-        jacobian = np.zeros((values[0].size, len(fit.covariance)))
-        jacobian[:, FLOW] = (values[1:] - values[0]).reshape(len(values) - 1, -1).T / nudge
-        bounds[name] = _bounds(values[0], half_widths([fit], [jacobian]).reshape(values[0].shape))
+        jacobian = np.moveaxis(values[1:] - values[0], 0, -1) / nudge
+        bounds[name] = _bounds(values[0], half_widths(jacobian, fit.spread[FLOW, FLOW]))
     return bounds
 
 

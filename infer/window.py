@@ -111,6 +111,7 @@ class Window:
         self._followers = [_Follower(*each) for each in zip(LAGS, POINTS, SWEPT, strict=True)]
         self._frame, self._t, self._batch_frames = -1, 0.0, 0
         self._done: int | None = None
+        self._grids: dict[int, tuple[int, ...]] = {}
         self._retry = dict.fromkeys(LAGS, 0)
 
     def add(
@@ -156,7 +157,11 @@ class Window:
         first = min(done + 1 - LAGS[-1], frame[max(len(frame) - CLOUD_POINTS, 0)])
         begin = np.searchsorted(frame, max(first, self._frame - self._length + 1))
         kept = begin + np.flatnonzero(in_view(positions[begin:]))
-        return Cloud.of(frame[kept], t[kept], positions[kept])
+        # The density's cells are chosen once for each length of the window.
+        turn = self._frame // self._length
+        cloud = Cloud.of(frame[kept], t[kept], positions.take(kept, axis=0), self._grids.get(turn))
+        self._grids = {turn: cloud.density.grid} if len(kept) > CLOUD_POINTS / 4 else {}
+        return cloud
 
     def _follow(self, cloud: Cloud, done: int) -> list[Fit]:
         fits: list[Fit] = []
