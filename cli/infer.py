@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .common import Columns, Fps, Json, print_json, stderr, stdout
+from .common import Columns, Fps, Json, print_json, stdout
+from .progress import progress_bar
 
 if TYPE_CHECKING:
     from ..proto.estimates import Estimates, FlowMap, Quantity
@@ -30,19 +31,11 @@ def infer(
     json: Json = False,
 ) -> None:
     """Estimate diffusion, drift and the velocity gradient from positions alone, with 95% intervals."""
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
     from ..infer import estimate, flow_map
     from ..proto.tables import load
 
     dataset = load(source, fps, columns)
-    parts = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
-    with Progress(*parts, console=stderr, transient=True, disable=not stderr.is_terminal) as bar:
-        task = bar.add_task("", total=1)
-
-        def progress(doing: str, done: float) -> None:
-            bar.update(task, description=doing, completed=done)
-
+    with progress_bar() as progress:
         field = flow_map(dataset, cells=cells, progress=progress) if flow or cells is not None else None
         estimates = estimate(dataset, closed=closed, progress=progress)
     if json:

@@ -21,6 +21,7 @@ POINTS_FITTED = 100_000
 """For each lag. By then the statistical error is smaller than what the model leaves out."""
 POINTS_ASSIGNED = 10_000
 MAX_LAGS = 6
+TASK = "Estimating"
 SAMPLING_NOISE = 0.2
 
 Progress = Callable[[str, float], None]
@@ -41,7 +42,7 @@ def estimate(
     particle is in every frame. `progress` is told what is being done, and the share that is done.
     """
     progress = progress or (lambda _doing, _done: None)
-    progress("Reading", 0.0)
+    progress(TASK, 0.0)
     cloud, origin, unit, gap, last = observe(source, fps, unit, closed, POINTS_READ)
     pairs = Pairs.at_lag(cloud, cloud, gap, closed)
     fits = fit_lags(pairs, gap, None, MAX_LAGS, progress)
@@ -59,13 +60,13 @@ def fit_lags(pairs: Pairs, lag: int, start: Motion | None, most: int, progress: 
     fits: list[Fit] = []
     frames = len(pairs)
     while len(pairs) and len(fits) < most:
-        progress(f"Lag {lag}: belief propagation", 1 - 0.95 * 0.6 ** len(fits))
+        progress(TASK, 1 - 0.6 ** len(fits))
         # Pairs that overlap by more than three quarters repeat each other.
         pairs, first = pairs[:: max(2 ** len(fits) // 4, 1)].thinned(POINTS_FITTED), not fits
         optimum = refine(pairs, start, flow=first) if start else search(pairs)
         if optimum is None:
             break
-        progress(f"Lag {lag}: removing its bias", 1 - 0.85 * 0.6 ** len(fits))
+        progress(TASK, 1 - 0.85 * 0.6 ** len(fits))
         try:
             fit = pool([unbiased(pairs, optimum, first, SAMPLING_NOISE)[0]], lag)
         except TooCrowdedError:

@@ -27,6 +27,7 @@ GRADIENT_PRIOR = 0.5
 """The prior's width for each entry of the gradient, per frame. It matters only where the points say nothing."""
 CLOSED_WEIGHT = 1e9
 CLOSED_CUTOFF = 15.0
+POINTS_TOGETHER = 300
 
 
 class Evaluation(NamedTuple):
@@ -117,25 +118,24 @@ class Weights:
         return origin, came
 
     def graphs(self, sweeps: int = 0) -> Iterator[tuple[slice, slice, Graph]]:
-        """Each pair's earlier points, later points and graph; with `sweeps`, its beliefs are sampled."""
+        """Earlier points, later points and their graph, for a few pairs at a time; with `sweeps`, its
+        beliefs are sampled."""
         pairs, radius = self.pairs, math.sqrt(2 * self.cutoff)
-        rows, columns = pairs.before.start.tolist(), pairs.after.start.tolist()
-        for k, number in enumerate(pairs.source.numbers[pairs.first].tolist()):
-            i, j = slice(rows[k], rows[k + 1]), slice(columns[k], columns[k + 1])
-            graph = solve(self.x[i], self.y[j], self.gain_x[i], self.gain_y[j], radius)
+        # Small pairs are laid side by side, out of each other's reach, and solved as one.
+        together = 1 + POINTS_TOGETHER * len(pairs) // pairs.points
+        x, y = self.x.copy(), self.y.copy()
+        offsets = np.arange(len(pairs)) % together * (np.ptp(np.append(x[:, 0], y[:, 0])) + 2 * radius)
+        x[:, 0] += np.repeat(offsets, pairs.before.counts)
+        y[:, 0] += np.repeat(offsets, pairs.after.counts)
+        for first in range(0, len(pairs), together):
+            last = min(first + together, len(pairs))
+            i, j = (slice(side.start[first], side.start[last]) for side in (pairs.before, pairs.after))
+            graph = solve(x[i], y[j], self.gain_x[i], self.gain_y[j], radius)
             if sweeps:
-                count = j.stop - j.start
                 if pairs.closed:
-                    graph.belief[:] = best_assignment(graph, count)
-                sample(
-                    graph.start,
-                    graph.column,
-                    graph.weight,
-                    count,
-                    sweeps,
-                    number * 4099 + sweeps,
-                    graph.belief,
-                )
+                    graph.belief[:] = best_assignment(graph, len(y[j]))
+                seed = pairs.source.numbers[pairs.first[first]] * 4099 + sweeps
+                sample(graph.start, graph.column, graph.weight, len(y[j]), sweeps, seed, graph.belief)
             yield i, j, graph
 
 
