@@ -26,7 +26,7 @@ def sample_flame(name):
 
 
 def intermittent(count, seed, steps=STEPS, dimensions=3):
-    """A damped particle in a trap, kicked with a strength whose logarithm wanders with a memory of 30 steps."""
+    """A damped particle in a trap, kicked with a strength whose logarithm wanders over about 30 steps."""
     random, settling, memory = np.random.default_rng(seed), 500, np.exp(-1 / 30)
     shape = (count, settling + steps)
     log_strength = 0.7 * lfilter([np.sqrt(1 - memory**2)], [1, -memory], random.normal(size=shape), axis=1)

@@ -7,7 +7,8 @@ import typer
 
 from ..proto.errors import EmberlineError
 from .common import Columns, Fps, Json, print_json, stdout
-from .train_export import Iterations, Seed, Sources, progress_bar
+from .progress import progress_bar
+from .train_export import Iterations, Seed, Sources
 
 
 def sweep(

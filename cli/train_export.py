@@ -1,14 +1,13 @@
 """`train-export`: from measured tracks to a model file."""
 
 import shlex
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from .common import Columns, Fps, Json, print_json, stderr, stdout
+from .common import Columns, Fps, Json, print_json, stdout
+from .progress import progress_bar
 from .score import print_scores
 
 Sources = Annotated[list[Path], typer.Argument(metavar="RUN|TABLE...", help="Runs, or tables of tracks.")]
@@ -43,26 +42,9 @@ def train_export(
     stdout.print(
         f"Trained on {training.tracks:,} tracks with {training.points:,} points, {info.dimensions}D at "
         f"{info.fps:g} fps, {'with' if info.symmetric else 'without'} rotational symmetry.\n"
-        f"Loss {training.loss:.3g}, and {training.held_out_loss:.3g} on {training.held_out_tracks:,} held out."
+        f"Loss {training.loss:.3g}; on {training.held_out_tracks:,} held out, {training.held_out_loss:.3g}."
     )
     print_scores(info.scores, info.real_scores)
     return stdout.print(
         f"Wrote {output}. Next: emberline generate {shlex.quote(str(output))} -o generated.csv"
     )
-
-
-@contextmanager
-def progress_bar() -> Iterator[Callable[[str, float], None]]:
-    """A bar on a terminal. In a log, a line for each task and each quarter of it."""
-    from rich.progress import Progress
-
-    with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as bar:
-        row, logged = bar.add_task("", total=1), set()
-
-        def show(task: str, done: float) -> None:
-            bar.update(row, description=task, completed=done)
-            if bar.disable and task != "Reading" and (stage := (task, int(4 * done))) not in logged:
-                logged.add(stage)
-                stderr.print(f"{task} {done:.0%}" if done < 1 else task)
-
-        yield show

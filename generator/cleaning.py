@@ -1,6 +1,7 @@
 """Taking wild points out of measured tracks, and putting what is left on a regular clock."""
 
 import logging
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -36,7 +37,7 @@ class Samples(NamedTuple):
     def timed(
         cls, track: np.ndarray, positions: np.ndarray, t: np.ndarray, frame_time: np.ndarray, fps: float
     ) -> Self:
-        """With the times that make the motion smoother: a camera's time stamps often jitter when its shutter does not."""
+        """With the clock that makes the motion smoother: time stamps may jitter when the shutter does not."""
         along = np.diff(track) == 0
 
         def roughness(times: np.ndarray) -> float:
@@ -63,9 +64,7 @@ def clean(samples: Samples, fps: float, name: str) -> Tracks:
             f"{name}: left out {wild.sum():,} wild points, and divided tracks at {jumps.sum():,} jumps."
         )
     edges = np.flatnonzero(np.concatenate([[True], ~linked | jumps, [True]]))
-    stretches = [
-        _on_clock(samples.rows(slice(*ends)), fps) for ends in zip(edges[:-1], edges[1:], strict=True)
-    ]
+    stretches = [_on_clock(samples.rows(slice(*ends)), fps) for ends in pairwise(edges)]
     positions, lengths = np.concatenate(stretches), np.array([len(stretch) for stretch in stretches])
     return Tracks(positions, np.isfinite(positions[:, 0]), lengths, samples.track[edges[:-1]], fps, None)
 

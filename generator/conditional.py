@@ -33,12 +33,25 @@ RIDGE = 1e-7
 BATCH = 256
 RATE = 8e-3
 PRIORS = {"field": 2.0, "hidden": 30.0, "head": 30.0}
-OVERFIT = 0.05
+OVERFIT = 0.1
 """In nats a step."""
 
 
+class Field(nn.Module):
+    """F(x, u). Its first layer saturates, so the push is bounded however far or fast a particle goes."""
+
+    def __init__(self, dimensions: int) -> None:
+        super().__init__()
+        self.first = nn.Linear(2 * dimensions, WIDTH)
+        self.between = nn.Sequential(nn.Tanh(), nn.Linear(WIDTH, WIDTH), nn.ReLU())
+        self.last = nn.Linear(WIDTH, dimensions)
+
+    def forward(self, probes: Tensor) -> Tensor:
+        return self.last(self.between(self.first(probes)))
+
+
 class ConditionalVae(nn.Module):
-    """Built from sample windows in the local frame: positions (n, d), and the steps (n, history + block, d) around them."""
+    """Built from a sample of windows, as `Windows.local` gives them, which sets its scales and first taps."""
 
     def __init__(self, here: Tensor, steps: Tensor, layout: Layout) -> None:
         super().__init__()
@@ -58,8 +71,7 @@ class ConditionalVae(nn.Module):
         self.probe_centre = nn.Buffer(
             torch.cat([here.mean(0), torch.zeros(d)]).repeat(block // PART) / probe_spread
         )
-        layers = nn.Linear(2 * d, WIDTH), nn.Tanh(), nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, d)
-        self.field = nn.Sequential(*layers)
+        self.field = Field(d)
 
         order = history // 4
         self.to_surprises = nn.Buffer(filter_matrix(_least_squares_taps(steps, order)[0], history - order))
@@ -84,18 +96,18 @@ class ConditionalVae(nn.Module):
         self.log_tail = nn.Parameter(torch.tensor(-1.5))
 
     def taps(self) -> Tensor:
-        """(block + 1, d, d): what turns a step and those before it into its innovation, L⁻¹ (v_k − Σ A_j v_(k−j))."""
+        """(block + 1, d, d): the filter that turns steps into innovations, L⁻¹ (v_k − Σ A_j v_(k−j))."""
         change = (self.directions @ self.change).reshape(-1, self.dimensions, self.dimensions)
         return self.first_taps + nn.functional.pad(change, (0, 0, 0, 0, 0, 1))
 
     def _features(self, here: Tensor, past: Tensor) -> Tensor:
-        """The position, the velocity over two time spans, and the log size of the recent innovations over three."""
+        """The position, the velocity over two time spans, and the log size of innovations over three."""
         surprises = past @ self.to_surprises
         unrest = ((surprises * surprises) @ self.to_unrest + QUIETEST**2).log()
         return torch.cat([here, past @ self.to_velocities, unrest], 1)
 
     def context(self, here: Tensor, past: Tensor) -> Tensor:
-        """What the decoder is conditioned on. It is held within what was measured, so nothing is extrapolated far."""
+        """What the decoder is conditioned on, held within the measured range so that it cannot run away."""
         return (
             self._features(here, past).maximum(self.lowest).minimum(self.highest) - self.centre
         ) / self.spread
@@ -114,7 +126,7 @@ class ConditionalVae(nn.Module):
         return push + spread * ((grown - grown.reciprocal()) * (0.5 / tail))
 
     def encode(self, here: Tensor, steps: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The measured gusts, their context, and the mean and log variance of the latent that explains them."""
+        """The measured gusts, their context, and the mean and log variance of their latent."""
         count, d, flat = len(here), self.dimensions, steps.flatten(1)
         probes = torch.cat([here, flat], 1) @ self.to_probes - self.probe_centre
         flow = self.field(probes.reshape(count, -1, 2 * d)).repeat_interleave(PART, 1).flatten(1)
@@ -137,7 +149,7 @@ class ConditionalVae(nn.Module):
 
     @torch.no_grad()
     def limit_bursts(self, here: Tensor, steps: Tensor) -> None:
-        """Let σ grow no larger than it does in these windows. The far tail of the latent was never trained."""
+        """Let σ grow no larger than it does in these windows: the latent's far tail was never trained."""
         _, context, mean, _ = self.encode(here, steps)
         self.log_wildest = float(self.decode(context, mean)[1].quantile(WILDEST_QUANTILE).log())
 

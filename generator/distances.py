@@ -71,7 +71,7 @@ class Motion:
 
     @cached_property
     def whole(self) -> tuple[np.ndarray, np.ndarray]:
-        """Tracks cut to `length`, (coordinates, n, length), each with mean 0 and norm 1; and whose they are."""
+        """Tracks cut to `length`, (coordinates, n, length), with mean 0 and norm 1; and whose they are."""
         first = _at_most(MOST_WHOLE_TRACKS, self.tracks.window_starts(self.length, self.length))
         cuts = self.coordinates[first[:, None] + np.arange(self.length)].transpose(2, 0, 1)
         cuts = cuts - cuts.mean(2, keepdims=True)
@@ -79,12 +79,12 @@ class Motion:
 
 
 def accuracy(motion: Motion, reference: Motion, coordinate: int = -1) -> float:
-    """1 − mean over lags of |log₁₀ MSD − log₁₀ MSD_reference| / |log₁₀ MSD_reference|; by default of the total."""
+    """1 − mean over lags of |log₁₀ MSD / log₁₀ MSD_reference − 1|; by default of the Cartesian total."""
     return float(1 - np.abs(motion.log_msd[:, coordinate] / reference.log_msd[:, coordinate] - 1).mean())
 
 
 def generalization(motion: Motion, reference: Motion, coordinate: int | None = None) -> float:
-    """1 − mean of each track's highest Pearson correlation with a reference track; by default over all coordinates."""
+    """1 − mean of each track's highest Pearson's r with a reference track; by default in all coordinates."""
     (tracks, owners), (others, other_owners) = motion.whole, reference.whole
     correlations = tracks @ others.mT
     pearson = correlations.mean(0) if coordinate is None else correlations[coordinate]
@@ -94,7 +94,7 @@ def generalization(motion: Motion, reference: Motion, coordinate: int | None = N
 
 
 def errors(motion: Motion, reference: Motion) -> dict[str, float]:
-    """Accuracy, and the errors in MSD, velocity, acceleration, position and mean flow, each on its worst axis."""
+    """Accuracy, and the errors in MSD, velocity, acceleration, position (on the worst axis) and mean flow."""
     if not len(motion.kinematics[0]) or not len(reference.kinematics[0]):
         return {}
     lags = np.unique(np.geomspace(1, motion.length // 2, MSD_LAGS).astype(int))
@@ -116,7 +116,7 @@ def _worst(by_axis: np.ndarray) -> float:
 
 
 def _wasserstein(values: np.ndarray, reference: np.ndarray) -> float:
-    """W₁ = ∫ |Q(p) − Q_reference(p)| dp over the quantile functions, in the reference's standard deviations."""
+    """W₁ = ∫ |Q(p) − Q_reference(p)| dp over the quantile functions, in standard deviations."""
     got, wanted = (
         np.sort(sample.T)[:, (QUANTILES * len(sample)).astype(int)] for sample in (values, reference)
     )
@@ -124,7 +124,7 @@ def _wasserstein(values: np.ndarray, reference: np.ndarray) -> float:
 
 
 def _flow_error(motion: Motion, reference: Motion) -> float:
-    """The relative rms error of the mean velocity in equally filled cells. An unvisited cell counts as still."""
+    """The relative rms error of the mean velocity in cells. An unvisited cell counts as still."""
     places = reference.kinematics[0]
     side = round(CELLS ** (1 / places.shape[1]))
     edges = np.quantile(places, np.arange(1, side) / side, axis=0).T
@@ -142,7 +142,7 @@ def _flow_error(motion: Motion, reference: Motion) -> float:
 
 
 def nearest_distances(motion: Motion, reference: Motion) -> np.ndarray:
-    """From stretches of `motion` to the nearest of `reference` at any time shift, but never of the same track."""
+    """From windows of `motion` to the nearest of `reference` at any time shift, but not of the same track."""
     width = min(WINDOW, motion.length)
     offsets, centre = np.arange(0, width, max(1, width // WINDOW_POINTS)), reference.places.mean(0)
 

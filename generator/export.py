@@ -20,7 +20,7 @@ TOLERANCE = 1e-4
 
 
 def to_onnx(network: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> onnx.ModelProto:
-    """The graph, for any number of tracks, checked against torch on all of these inputs and on a single one."""
+    """The graph, for any number of tracks, checked against torch on these inputs and on one of them alone."""
     count = torch.export.Dim("count")
     # The exporter reports on its own internals, and on the absence of torchvision.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -64,7 +64,7 @@ def check_against_torch(model: onnx.ModelProto, network: nn.Module, inputs: dict
         difference = np.abs(np.asarray(ours) - theirs.numpy()).max() / float(theirs.abs().max())
         if not difference <= TOLERANCE:
             raise EmberlineError(
-                f"The ONNX model differs from the trained one by {difference:.2g} of its output, so nothing was "
+                f"The ONNX model differs from the trained one by {difference:.2g}, so nothing was "
                 "written. Check the versions of torch and onnxruntime."
             )
 

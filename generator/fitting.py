@@ -42,7 +42,7 @@ def fit(
 ) -> Outcome:
     """Learn from `training` for as long as that helps on `held_out`, then let the rate die away on both.
 
-    Of fifteen tracks, the two that are held out are too valuable to throw away once they have given their verdict.
+    Of fifteen tracks, the two held out are too valuable to throw away once they have given their verdict.
     `advance` is told the share of the work that is done.
     """
     network = lesson.network

@@ -48,7 +48,7 @@ def _filled(tracks: Tracks, values: np.ndarray, random: np.random.Generator) -> 
 
 
 def _innovation_matrix(tracks: Tracks, values: np.ndarray) -> sparse.csc_array | None:
-    """F, whose row gives a point's innovation in standard deviations, from as many steps before it as there are."""
+    """F, whose row gives a point's innovation in standard deviations, from the steps that precede it."""
     for order in range(ORDER, -1, -1):
         steps = np.diff(values[tracks.window_starts(order + 2)[:, None] + np.arange(order + 2)])
         steps = steps[np.isfinite(steps).all(1)]

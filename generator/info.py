@@ -3,7 +3,7 @@
 from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ..proto.wire import Message
 
@@ -64,7 +64,7 @@ class ModelInfo(Message):
     """Whether the measured motion was the same at every azimuth."""
     normalisation: Normalisation
     training: Training
-    scores: Figures = {}
+    scores: Figures = Field(default_factory=dict)
     """Generated tracks against the measured ones."""
-    real_scores: Figures = {}
+    real_scores: Figures = Field(default_factory=dict)
     """The same figures for measured tracks against one another."""

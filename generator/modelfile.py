@@ -20,7 +20,7 @@ BLANK_CHECKSUM = _MARK + "0" * _DIGITS
 
 
 def sealed(content: bytes) -> bytes:
-    """These bytes with the right checksum: the SHA-256 of the whole file, read with zeros for its own digits."""
+    """These bytes with the right checksum: the SHA-256 of them all, read with zeros for its own digits."""
     before, mark, rest = content.rpartition(_MARK.encode())
     after = rest[_DIGITS:]
     digest = hashlib.sha256(before + BLANK_CHECKSUM.encode() + after).hexdigest()
@@ -34,6 +34,6 @@ def read_model(path: Path) -> bytes:
     content = path.read_bytes() if path.stat().st_size <= MAX_BYTES else b""
     if sealed(content) != content:
         raise DamagedError(
-            f"{path} is damaged, or is not a model of Emberline's: copy it again, or make one with train-export."
+            f"{path} is damaged, or is no Emberline model: copy it again, or make one with train-export."
         )
     return content

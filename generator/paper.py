@@ -20,7 +20,7 @@ RATE = 2e-3
 
 
 class PaperVae(nn.Module):
-    """Built from its training tracks, (n, coordinates, steps). Each coordinate is scaled to the range 0 to 1."""
+    """Built from its training tracks, (n, coordinates, steps), whose ranges it scales to 0 to 1."""
 
     def __init__(self, tracks: Tensor) -> None:
         super().__init__()
@@ -36,6 +36,8 @@ class PaperVae(nn.Module):
         up = [
             layer for few, many in sizes[::-1] for layer in (nn.ELU(), nn.ConvTranspose1d(many, few, *shape))
         ]
+        for layer in up[1::2]:
+            _begin_smooth(layer.get_parameter("weight"))
         code = CHANNELS[-1] * shortest
         self.encoder = nn.Sequential(*down, nn.Flatten())
         self.mean, self.log_variance = nn.Linear(code, LATENTS), nn.Linear(code, LATENTS)
@@ -54,6 +56,13 @@ class PaperVae(nn.Module):
         return torch.stack([r * azimuth.cos(), r * azimuth.sin(), *z], 2)
 
 
+@torch.no_grad()
+def _begin_smooth(weight: Tensor) -> None:
+    """Start a transposed convolution as linear interpolation: random kernels leave a lasting ripple."""
+    triangle = 1 - (torch.arange(2 * STRIDE) + 0.5 - STRIDE).abs() / STRIDE
+    weight.copy_(torch.randn(*weight.shape[:2], 1) * triangle / (2 * len(weight)) ** 0.5)
+
+
 def whole_tracks(tracks: Tracks, steps: int) -> Tensor:
     """Tracks in the network's coordinates, cut to this length, as (n, coordinates, steps)."""
     x, y, *z = tracks.positions[tracks.window_starts(steps, steps)[:, None] + np.arange(steps)].transpose(
@@ -63,5 +72,5 @@ def whole_tracks(tracks: Tracks, steps: int) -> Tensor:
 
 
 def lesson(vae: PaperVae, w: float) -> Lesson:
-    """As in the paper, w is the only regularisation: nothing stops the network from learning its tracks by heart."""
+    """As in the paper, w is the only regularisation: nothing else stops it learning its tracks by heart."""
     return Lesson(vae, lambda batch: vae.loss(batch, w), BATCH, RATE, priors={}, overfit=np.inf)

@@ -1,6 +1,7 @@
 """From runs and tables to a model file: read, find the symmetry, train, export, score, write."""
 
 import math
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
@@ -44,12 +45,12 @@ def train(
 ) -> Model:
     """Train on runs, tables, DataFrames or arrays (count, steps, d); write `output` and return it loaded.
 
-    `fps` and `unit` are those of the sources that state none. `w` weighs the KL divergence of the paper's model.
+    `fps` and `unit` are those of sources that state none. `w` weighs the paper's KL divergence.
     `iterations` overrides the length of training. Needs the `train` extra.
     """
     output = Path(output)
-    if output.suffix.lower() != ".onnx":
-        raise EmberlineError(f"A model is an ONNX file: end the name {output} with .onnx.")
+    if output.suffix.lower() != ".onnx" or output.is_dir():
+        raise EmberlineError(f"A model is one ONNX file: name a file that ends with .onnx, not {output}.")
     if architecture not in get_args(Architecture):
         raise EmberlineError(f"There is no architecture {architecture!r}: choose conditional or paper.")
     if w is not None and architecture != "paper":
@@ -58,10 +59,12 @@ def train(
         raise EmberlineError(f"Training needs at least one iteration, not {iterations}.")
     if architecture == "paper":
         w = check_weight(PAPER_W if w is None else w)
+    # A folder that cannot be written is better found before the training than after it.
+    output.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=output.parent).close()
+    tracks, symmetry = prepare(sources, fps, columns, unit, progress)
+    content = build(tracks, symmetry, w, seed, iterations, progress).content
     with replacing(output) as temporary:
-        temporary.touch()  # a folder that cannot be written is better found before the training than after
-        tracks, symmetry = prepare(sources, fps, columns, unit, progress)
-        content = build(tracks, symmetry, w, seed, iterations, progress).content
         temporary.write_bytes(content)
     return Model(content)
 
@@ -130,7 +133,7 @@ def build(
             **trained.outcome._asdict(),
         ),
     )
-    progress("Scoring", 1)
+    progress("Training", 1)
     scores = score_tracks(Model(to_bytes(trained.graph, info, trained.starts)), tracks, symmetry, seed)
     info = info.model_copy(update={"scores": scores.model, "real_scores": scores.real})
     return Built(to_bytes(trained.graph, info, trained.starts), scores)

@@ -98,7 +98,7 @@ def make_request(**fields: Any) -> Request:
 
 
 class TrackSource(ABC):
-    """A model, in this process or behind a server. Lengths are in `info.unit`, and rows `1 / info.fps` apart."""
+    """A model, here or behind a server. Lengths are in `info.unit`, and rows `1 / info.fps` apart."""
 
     @property
     @abstractmethod
@@ -119,7 +119,7 @@ class TrackSource(ABC):
     def continue_track(
         self, history: ArrayLike, count: int, steps: int, seed: int | None = None
     ) -> np.ndarray:
-        """Likely futures, (count, steps, d), of a track given as (points, d). Row 0 follows its last point."""
+        """Likely futures, (count, steps, d), of a track (points, d). Row 0 follows its last point."""
         recent = np.atleast_2d(_numbers("history", history))[-LONGEST_HISTORY:]
         return self._gather(make_request(count=count, steps=steps, history=recent, seed=seed))
 

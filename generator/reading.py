@@ -45,7 +45,7 @@ def read_tracks(
 
     `fps` and `unit` describe the sources that do not state their own.
     """
-    listed = list(sources) if isinstance(sources, list | tuple) else [sources]
+    listed = [sources] if isinstance(sources, Source) else list(sources)
     if not listed:
         raise EmberlineError("There is nothing to train on: name a run or a table of tracks.")
     opened = [_open(source, fps, columns, unit, MAX_POINTS // len(listed)) for source in listed]
@@ -54,13 +54,13 @@ def read_tracks(
         _check_dimensions(other, first.samples.positions.shape[1], first.name)
         if (other.unit is None) != (first.unit is None):
             raise EmberlineError(
-                f"Only one of {first.name} and {other.name} names its unit: give the other's with --columns unit=..."
+                f"Only one of {first.name} and {other.name} names its unit: add --columns unit=NAME."
             )
     return _combine(opened, min(source.samples.rate for source in opened), first.unit)
 
 
 def read_like(source: Source, fps: float, unit: str | None, dimensions: int) -> Tracks:
-    """Tracks at a model's rate and in its unit, which are also taken to be those of a source that states none."""
+    """Tracks at a model's rate and in its unit. A source that states none is taken to have the model's."""
     if isinstance(source, str | Path):
         source = load(source)
     opened = _open(source, fps, None, unit, MAX_POINTS)
@@ -82,7 +82,11 @@ def _open(source: Source, fps: float | None, columns: str | None, unit: str | No
     if not rows["particle"].duplicated().any():
         raise EmberlineError(f"{name} has no tracks: check that particles were in view and were followed.")
     frame_time = rows["frame"].to_numpy() / rate
-    t = rows["t"].to_numpy(float) if "t" in rows and rows["t"].notna().all() else frame_time
+    t = (
+        rows["t"].to_numpy(float)
+        if "t" in rows and np.isfinite(rows["t"].to_numpy(float)).all()
+        else frame_time
+    )
     positions = rows[[axis for axis in "xyz" if axis in rows]].to_numpy(float)
     return _Opened(
         name, Samples.timed(pd.factorize(rows["particle"])[0], positions, t, frame_time, rate), unit
@@ -95,13 +99,14 @@ def _as_table(source: pd.DataFrame | np.ndarray, fps: float) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame) and {"frame", "particle", "x", "y"} <= set(source):
         return source.reset_index(drop=True).drop_duplicates(["frame", "particle"], keep=False)
     raise EmberlineError(
-        "Tracks in memory must be an array (count, steps, 2 or 3), or a table with frame, particle, x, y[, z]."
+        "Tracks in memory must be an array (count, steps, 2 or 3), or a table of frame, particle, x, y[, z]."
     )
 
 
 def _sample(chunks: Iterable[pd.DataFrame], budget: int, name: str) -> pd.DataFrame:
     """The seen rows. Each stretch of each track draws a lot, and the lowest lots that fit the budget stay."""
-    kept, highest, total = [], np.iinfo(np.uint64).max, 0
+    kept: list[pd.DataFrame] = []
+    highest, total = np.iinfo(np.uint64).max, 0
     for chunk in chunks:
         axes = [axis for axis in "xyz" if axis in chunk]
         seen = np.isfinite(sum(chunk[axis].to_numpy(float) for axis in axes))
@@ -109,19 +114,23 @@ def _sample(chunks: Iterable[pd.DataFrame], budget: int, name: str) -> pd.DataFr
             seen &= chunk["views"].to_numpy() != 0
         total += seen.sum()
         stretch = (chunk["frame"].to_numpy() // STRETCH_FRAMES).astype(np.uint64)
-        lot = pd.util.hash_array(pd.util.hash_array(chunk["particle"].to_numpy()) + stretch)
+        lot = _hashed(_hashed(chunk["particle"].to_numpy()) + stretch)
         stays = seen & (lot <= highest)
-        kept.append(chunk.filter(["frame", "t", "particle", *axes])[stays].assign(lot=lot[stays]))
+        kept.append(chunk.filter(["frame", "t", "particle", *axes]).loc[stays].assign(lot=lot[stays]))
         if sum(map(len, kept)) > budget:
             rows = pd.concat(kept)
             highest = np.partition(rows["lot"].to_numpy(), budget)[budget]
-            kept = [rows[rows["lot"] <= highest]]
+            kept = [rows.loc[rows["lot"] <= highest]]
     rows = pd.concat(kept)
     if len(rows) < total:
         log.warning(
             f"{name}: using {len(rows):,} of its {total:,} points, in stretches drawn from all of it."
         )
     return rows
+
+
+def _hashed(values: np.ndarray) -> np.ndarray:
+    return pd.util.hash_array(values)  # pyright: ignore[reportAttributeAccessIssue]
 
 
 def _check_dimensions(source: _Opened, dimensions: int, other: str) -> None:

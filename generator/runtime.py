@@ -22,7 +22,7 @@ PIECE_POINTS = 300_000
 SETTLING_BLOCKS = 2
 """Drawn and thrown away before a track that may begin anywhere, so that no two begin alike."""
 FARTHEST = 1e6
-"""How many typical steps from the measured tracks a given point may lie, before float32 would lose the steps."""
+"""How many typical steps from the measured tracks a given point may lie: float32 would lose the steps."""
 
 
 def load_model(path: str | Path) -> "Model":
@@ -38,7 +38,7 @@ class Model(TrackSource):
         metadata = self._session.get_modelmeta().custom_metadata_map
         if int(metadata[VERSION_KEY]) > FORMAT:
             raise EmberlineError(
-                f"The model has format {metadata[VERSION_KEY]}, and this Emberline reads {FORMAT}: upgrade Emberline."
+                f"The model has format {metadata[VERSION_KEY]}, newer than {FORMAT}: upgrade Emberline."
             )
         self._info = info = ModelInfo.model_validate_json(metadata[INFO_KEY])
         self._noise_size = self._session.get_inputs()[-1].shape[1]

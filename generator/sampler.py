@@ -1,14 +1,13 @@
 """The conditional VAE as it is exported: noise in, the next block of positions out, inside a wall."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .conditional import LATENTS, PART, ConditionalVae, filter_matrix
 from .windows import LocalFrame
 
-WALL_MARGIN = 1.05
-WALL_FACES = 64
-RETURN_SHARE = 0.5
+RETURN_SHARE = 0.25
 """A particle outside the wall comes back by at least this share of a typical block's travel in each block."""
 LARGEST_POLE = 0.999
 
@@ -17,18 +16,18 @@ class Sampler(nn.Module):
     """Takes `position` (n, d), `history` (n, history, d) of steps, and standard normal `noise`.
 
     Left alone, a learnt flow sooner or later carries a particle to where nothing was measured, and from there
-    anywhere. So a block that would end outside the convex hull of the measured places is bent to end on it, by
-    the change to its innovations that is least in norm.
+    anywhere. So a block that would end outside the wall is bent to end on it, by the change to its
+    innovations that is least in norm.
     """
 
-    def __init__(self, vae: ConditionalVae, positions: Tensor, frame: LocalFrame | None) -> None:
+    def __init__(self, vae: ConditionalVae, faces: np.ndarray, frame: LocalFrame | None) -> None:
         super().__init__()
         self.vae, self.frame = vae, frame
         block, d = vae.block, vae.dimensions
         self.noise_size = LATENTS + block * d
 
-        # The steps are linear in the past and the innovations, and so are the field's probes. One vector holds
-        # both, so that each part of the block costs three products, however it moves the later parts.
+        # The steps are linear in the past and the innovations, and so are the field's probes. One vector
+        # holds both, so that each part of the block costs three products, however it moves the later parts.
         on_past, on_block = filter_matrix(_stable(vae.taps().detach().double()), block).chunk(2)
         response = torch.linalg.inv(on_block)
         coasting = nn.functional.pad(-on_past @ response, (0, 0, (1 + vae.history - block) * d, 0))
@@ -37,23 +36,22 @@ class Sampler(nn.Module):
         self.coasting = _buffer(coasting @ with_probes + nn.functional.pad(from_known, (block * d, 0)))
         self.offset = _buffer(nn.functional.pad(-vae.probe_centre, (block * d, 0)))
         self.response = _buffer(response @ with_probes)
-        first, last = vae.field[0], vae.field[-1]
+        first, last = vae.field.first, vae.field.last
         to_probes = torch.eye(len(self.offset))[block * d :].unflatten(0, (-1, 2 * d)).mT
         from_field = self.response.unflatten(0, (-1, PART, d)).sum(1)
         # The bias of the field's output moves only later parts, so it can be added to all at the start.
         self.offset += last.bias.detach() @ from_field.sum(0)
-        self.into_field, self.out_of_field = (
-            _buffer(to_probes @ first.weight.T),
-            _buffer(last.weight.T @ from_field),
-        )
+        self.into_field = _buffer(to_probes @ first.weight.T)
+        self.out_of_field = _buffer(last.weight.T @ from_field)
 
         running_sum = torch.kron(torch.ones(block, block).triu(), torch.eye(d)).double()
         to_end = response @ running_sum[:, -d:]
-        self.bend = _buffer(torch.linalg.solve(to_end.T @ to_end, to_end.T @ response))
+        across = torch.from_numpy(faces @ np.linalg.pinv(faces, rtol=1e-9))  # a tube pushes only sideways
+        self.bend = _buffer(across @ torch.linalg.solve(to_end.T @ to_end, to_end.T @ response))
         self.to_positions = _buffer(torch.cat([running_sum[:d], running_sum]))
         self.to_travel = _buffer(running_sum[:, -d:])
-        self.faces = _buffer(_faces(frame(positions)[0] if frame else positions))
-        self.creep = RETURN_SHARE * block**0.5 * float(self.faces.norm(dim=0).min())
+        self.faces = _buffer(torch.from_numpy(faces))
+        self.creep = RETURN_SHARE * block**0.5 * float(self.faces.norm(dim=0).median())
 
     def forward(self, position: Tensor, history: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The block's positions (n, block, d), then the next `position` and `history`."""
@@ -71,7 +69,8 @@ class Sampler(nn.Module):
         state = torch.addmm(self.offset, torch.cat([here, past], 1), self.coasting)
         state = torch.addmm(state, vae.gusts(vae.context(here, past), latent, normal), self.response)
         for into, out_of in zip(self.into_field, self.out_of_field, strict=True):
-            state = torch.addmm(state, vae.field[1:-1](torch.addmm(vae.field[0].bias, state, into)), out_of)
+            hidden = vae.field.between(torch.addmm(vae.field.first.bias, state, into))
+            state = torch.addmm(state, hidden, out_of)
         return state[:, : vae.block * vae.dimensions]
 
     def _within_wall(self, here: Tensor, steps: Tensor) -> Tensor:
@@ -87,25 +86,6 @@ class Sampler(nn.Module):
 
 def _buffer(values: Tensor) -> Tensor:
     return nn.Buffer(values.detach().float().contiguous())
-
-
-def _faces(places: Tensor) -> Tensor:
-    """Columns f such that place · f ≤ 1 for every measured place, facing evenly all round the cloud's shape."""
-    dimensions = places.shape[1]
-    turns = torch.arange(WALL_FACES) + 0.5
-    if dimensions == 3:  # a Fibonacci lattice
-        height, angle = 2 * turns / WALL_FACES - 1, turns * torch.pi * (3 - 5**0.5)
-        ring = (1 - height**2).sqrt()
-        directions = torch.stack([ring * angle.cos(), ring * angle.sin(), height])
-    else:
-        angle = 2 * torch.pi * turns / WALL_FACES
-        directions = torch.stack([angle.cos(), angle.sin()])
-    directions = torch.cat([directions, torch.eye(dimensions), -torch.eye(dimensions)], 1)
-    spread = places.square().mean(0).sqrt().clamp(min=1)
-    directions = directions / spread[:, None]
-    reach = torch.stack([(places @ direction).max() for direction in directions.T])
-    # The origin must be inside. It is on the axis, where a ring of particles never goes.
-    return directions / (WALL_MARGIN * reach.clamp(min=0.5))
 
 
 def _stable(taps: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""How well generated tracks pass for measured ones: the paper's two figures, and seven that are harder to fool."""
+"""How well generated tracks pass for measured ones: the paper's two figures, and seven sturdier ones."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -38,7 +38,7 @@ class Scores:
 
     model: Figures
     real: Figures
-    """Half of the measured tracks against the other half; for the figures of newness, each against the rest."""
+    """Half of the measured tracks against the other half; for newness, each against the rest."""
     by_coordinate: dict[str, tuple[float | None, float | None]]
     """Accuracy and Generalization for each coordinate alone."""
     generated: np.ndarray
@@ -57,7 +57,7 @@ def score_rows(model: Figures, real: Figures) -> list[dict[str, Any]]:
 
 
 def score(model: TrackSource, measured: Source, seed: int = 0) -> Scores:
-    """Score a model against a run or a table. The figures of newness need the tracks that it was trained on."""
+    """Score a model against a run or a table. Only its training tracks can show whether it copies."""
     info = model.info
     tracks = read_like(measured, info.fps, info.unit, info.dimensions)
     if tracks.typical_length < SHORTEST:

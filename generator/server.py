@@ -12,9 +12,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import zmq
+from pydantic import ValidationError
 
 from ..proto import sockets, wire
 from ..proto.errors import EmberlineError
+from ..proto.files import explain
 from .protocol import MAX_REQUEST_BYTES, Describe, Next, Piece, Refusal, Request
 from .runtime import Model, load_model
 
@@ -104,7 +106,12 @@ class Answers:
                 case _:
                     return self._watch.current().info
         except (EmberlineError, wire.WireError) as error:
-            return Refusal(reason=" ".join(str(error).split())[:LONGEST_REASON])
+            cause = error.__cause__
+            reason = explain(cause, Request) if isinstance(cause, ValidationError) else str(error)
+            return Refusal(reason=reason[:LONGEST_REASON])
+        except Exception:
+            log.exception("A request failed.")
+            return Refusal(reason="The server failed on this request: its log says how.")
 
     def _next_piece(self, pieces: Iterator[Piece]) -> Piece:
         piece = next(pieces)

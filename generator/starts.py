@@ -30,7 +30,7 @@ class Starts:
         return stretches[:, -1], np.diff(stretches, axis=1)
 
     def after(self, known: np.ndarray, lots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The same for a track's last points. If they are too few, the most similar states supply the rest."""
+        """The same after a track's last points. If they are few, the most similar states supply the rest."""
         count, missing = len(lots), self._stretches.shape[1] - len(known)
         steps = np.tile(np.diff(known, axis=0).astype(np.float32), (count, 1, 1))
         if missing:

@@ -24,7 +24,7 @@ LEAST_SCATTER = 0.05
 
 class Symmetry(NamedTuple):
     axis: Axis
-    """The best there is, even if the motion is not symmetric about it. In 2D it stands upright on the plane."""
+    """The best there is, even if the motion is not symmetric. In 2D it stands upright on the plane."""
     holds: bool
 
 
@@ -51,7 +51,7 @@ def find_symmetry(tracks: Tracks) -> Symmetry:
 def _varies_with_azimuth(
     axis: Axis, positions: np.ndarray, velocities: np.ndarray, owner: np.ndarray
 ) -> bool:
-    """A t test, between tracks, for waves cos mθ and sin mθ in the density, the shape, the flow and its scatter."""
+    """A t test between tracks, for waves cos mθ and sin mθ in density, shape, flow and scatter."""
     r, azimuth, z = axis.cylindrical(positions).T
     residuals = asymmetry(axis, positions, velocities)
     quantities = np.column_stack([r, z, residuals, np.linalg.norm(residuals, axis=1)])

@@ -75,7 +75,7 @@ class Tracks:
         return replace(self, **parts, lengths=self.lengths[stretches], owners=self.owners[stretches])
 
     def split(self, share: float, random: np.random.Generator) -> tuple[Self, Self]:
-        """Whole tracks, at random, that hold about this share of the points; and the others. Neither is empty."""
+        """Random whole tracks with about this share of the points, and the others. Neither is empty."""
         ids = random.permutation(np.unique(self.owners))
         points = np.cumsum(np.bincount(self.owners, self.lengths)[ids])
         taken = 1 + np.abs(points[:-1] - share * points[-1]).argmin()
@@ -84,7 +84,7 @@ class Tracks:
 
     def as_table(self) -> pd.DataFrame:
         """The seen points, with each stretch as a particle that starts at frame 0."""
-        return track_table(self.stretch, self.step, self.positions, self.fps)[self.seen]
+        return track_table(self.stretch, self.step, self.positions, self.fps).loc[self.seen]
 
 
 def track_table(particle: np.ndarray, frame: np.ndarray, positions: np.ndarray, fps: float) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from .fitting import Outcome, fit
 from .sampler import Sampler
 from .starts import Starts
 from .tracks import Tracks
+from .wall import wall_faces
 from .windows import LAYOUTS, Layout, Windows
 
 FEWEST_TRACKS = 3
@@ -27,7 +28,7 @@ STARTS = 1024
 START_BLOCKS = 3
 FEWEST_ITERATIONS, MOST_ITERATIONS = 2000, 5000
 WINDOWS_AN_ITERATION = 25
-PAPER_ITERATIONS = 2000
+PAPER_ITERATIONS = 1500
 
 
 class Trained(NamedTuple):
@@ -47,9 +48,9 @@ def choose_layout(tracks: Tracks) -> Layout:
             return layout
     points = LAYOUTS[-1].points
     raise EmberlineError(
-        f"Too little data: training needs {FEWEST_TRACKS} tracks of {points} points or more, and {FEWEST_WINDOWS:,} "
-        f"points in all after each one's first {points - 1}. There are {_long_enough(tracks, points).count} and "
-        f"{windows[LAYOUTS[-1]]:,}: record for longer, or name more runs."
+        f"Too little data: training needs {FEWEST_TRACKS} tracks of {points} points or more, and "
+        f"{FEWEST_WINDOWS:,} points in all after each one's first {points - 1}. There are "
+        f"{_long_enough(tracks, points).count} and {windows[LAYOUTS[-1]]:,}: record more, or name more runs."
     )
 
 
@@ -65,29 +66,23 @@ def train_conditional(
     held_out, _ = _long_enough(tracks, layout.points).split(HELD_OUT_SHARE, np.random.default_rng(seed))
     first = tracks.window_starts(layout.points)
     is_held_out = np.isin(tracks.owner[first], held_out.owners)
-    iterations = iterations or int(
-        np.clip(len(first) // WINDOWS_AN_ITERATION, FEWEST_ITERATIONS, MOST_ITERATIONS)
-    )
+    called_for = min(max(len(first) // WINDOWS_AN_ITERATION, FEWEST_ITERATIONS), MOST_ITERATIONS)
+    first, is_held_out = torch.from_numpy(first), torch.from_numpy(is_held_out)
+    training, checking, stride = first[~is_held_out], first[is_held_out], 1 + len(first) // SAMPLE_WINDOWS
+    windows = Windows(tracks, layout, symmetric, "cpu")
 
     with _repeatable(seed) as device:
-        windows = Windows(tracks, layout, symmetric, "cpu")
-        training, checking = torch.from_numpy(first[~is_held_out]), torch.from_numpy(first[is_held_out])
-        sample = windows.local(torch.from_numpy(first[:: 1 + len(first) // SAMPLE_WINDOWS]))
-        vae = conditional.ConditionalVae(
-            *windows.local(training[:: 1 + len(first) // SAMPLE_WINDOWS]), layout
-        )
+        vae = conditional.ConditionalVae(*windows.local(training[::stride]), layout)
         lesson = conditional.lesson(vae.to(device), Windows(tracks, layout, symmetric, device))
-        outcome = fit(lesson, training.to(device), checking.to(device), iterations, advance)
+        outcome = fit(lesson, training.to(device), checking.to(device), iterations or called_for, advance)
+        vae.cpu().limit_bursts(*windows.local(first[::stride]))
 
-        vae.cpu().limit_bursts(*sample)
-        sampler = Sampler(vae, torch.from_numpy(tracks.positions).float(), windows.frame)
-        position, steps = windows.cut(
-            torch.from_numpy(first[np.linspace(0, len(first) - 1, STARTS).astype(int)])
-        )
-        inputs = {"position": position, "history": steps[:, : layout.history].contiguous()}
-        inputs["noise"] = torch.randn(STARTS, sampler.noise_size)
+        sampler = Sampler(vae, wall_faces(tracks, symmetric), windows.frame)
+        position, steps = windows.cut(first[torch.arange(STARTS) * len(first) // STARTS])
+        history = steps[:, : layout.history].contiguous()
+        inputs = {"position": position, "history": history, "noise": torch.randn(STARTS, sampler.noise_size)}
         graph = to_onnx(sampler, inputs, ["positions", "next_position", "next_history"])
-        starts = Starts(_drawn_stretches(sampler, position, inputs["history"]), symmetric)
+        starts = Starts(_drawn_stretches(sampler, position, history), symmetric)
     return Trained(graph, outcome, held_out.count, layout.history + 1, starts)
 
 
@@ -96,9 +91,8 @@ def _drawn_stretches(sampler: Sampler, position: torch.Tensor, history: torch.Te
     """Measured states, moved on until nothing measured is left in them."""
     path = []
     for _ in range(START_BLOCKS):
-        positions, position, history = sampler(
-            position, history, torch.randn(len(position), sampler.noise_size)
-        )
+        noise = torch.randn(len(position), sampler.noise_size)
+        positions, position, history = sampler(position, history, noise)
         path.append(positions)
     return torch.cat(path, 1)[:, -history.shape[1] - 1 :].numpy()
 
@@ -107,18 +101,12 @@ def train_paper(
     tracks: Tracks, w: float, seed: int, iterations: int | None, advance: Callable[[float], None]
 ) -> Trained:
     """`tracks` are in the network's coordinates, about its z axis."""
-    steps = paper_steps(tracks)
+    steps, iterations = paper_steps(tracks), iterations or PAPER_ITERATIONS
     held_out, others = _long_enough(tracks, steps).split(HELD_OUT_SHARE, np.random.default_rng(seed))
     with _repeatable(seed) as device:
         training, checking = paper.whole_tracks(others, steps), paper.whole_tracks(held_out, steps)
         vae = paper.PaperVae(training).to(device)
-        outcome = fit(
-            paper.lesson(vae, w),
-            training.to(device),
-            checking.to(device),
-            iterations or PAPER_ITERATIONS,
-            advance,
-        )
+        outcome = fit(paper.lesson(vae, w), training.to(device), checking.to(device), iterations, advance)
         graph = to_onnx(vae.cpu(), {"noise": torch.randn(16, paper.LATENTS)}, ["positions"])
     return Trained(graph, outcome, held_out.count)
 
@@ -134,7 +122,7 @@ def paper_steps(tracks: Tracks) -> int:
 def _repeatable(seed: int) -> Iterator[str]:
     """Gives the device to train on, and leaves torch's global state as it was.
 
-    One thread is as quick as several on networks this small, and its sums do not depend on the number of cores.
+    One thread is as quick as several on networks this small, and gives the same sums on any number of cores.
     """
     threads, cuda = torch.get_num_threads(), torch.cuda.is_available()
     torch.set_num_threads(1)

@@ -28,7 +28,7 @@ _UPRIGHT = torch.tensor([[0.0, 0, 0], [0, 0, 0], [0, 0, 1]])
 
 
 class LocalFrame(torch.nn.Module):
-    """Turns positions about the z axis onto the x axis, so that a symmetric flow looks the same from everywhere."""
+    """Turns positions about the z axis onto the x axis, from where all of a symmetric flow looks the same."""
 
     def __init__(self, dimensions: int) -> None:
         super().__init__()
@@ -60,7 +60,7 @@ class Windows:
         self._offsets = torch.arange(layout.points - 1, device=device)
 
     def cut(self, first: Tensor) -> tuple[Tensor, Tensor]:
-        """Where each block begins, (n, d), and the steps of its history and its own, (n, history + block, d)."""
+        """Where each block begins, (n, d), and the steps around that point, (n, history + block, d)."""
         return self._positions[first + self.layout.history], self._steps[first[:, None] + self._offsets]
 
     def local(self, first: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """Models that several tests share. Only the first is trained in full."""
 
+import numpy as np
 import pytest
 from study_generator_motions import FPS, flame, intermittent
 
@@ -28,7 +29,9 @@ def model(model_path):
 def bursts_path(tmp_path_factory):
     """Intermittent motion in 2D, far from the origin, with no unit."""
     path = tmp_path_factory.mktemp("model") / "bursts.onnx"
-    generator.train(intermittent(40, seed=1, dimensions=2) + [5e6, -3e5], path, fps=50, iterations=1000)
+    generator.train(
+        intermittent(40, seed=1, dimensions=2) + np.array([5e6, -3e5]), path, fps=50, iterations=1000
+    )
     return path
 
 

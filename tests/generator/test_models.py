@@ -20,7 +20,7 @@ def fresh():
 
 
 def test_generated_tracks_pass_for_measured_ones(model, flame_tracks, fresh):
-    """Looser than the targets, which are medians: these are one training set and half as many fresh tracks."""
+    """Looser than the documented medians: this is one training set, and half as many fresh tracks."""
     scores = score_generated.score(model.generate(150, 1100, seed=0), flame_tracks, fresh)
     ceilings = {
         "msd": 0.15,
@@ -82,6 +82,16 @@ def test_bursts_are_kept_where_an_autoregression_loses_them(bursts_path):
     np.testing.assert_allclose(ours.mean((0, 1)), [5e6, -3e5], atol=2)
 
 
+def test_tracks_that_drift_through_the_view_drift_on_beyond_it(tmp_path):
+    """A wall all round the measured points would stop them dead at its far side."""
+    random, drift = np.random.default_rng(0), [0.5, -0.2]
+    measured = random.uniform(0, 100, (60, 1, 2)) + random.normal(drift, 1, (60, 200, 2)).cumsum(1)
+    model = generator.train(measured, tmp_path / "drift.onnx", fps=24, iterations=300)
+    steps = np.diff(model.generate(100, 1000, seed=0), axis=1)
+    np.testing.assert_allclose(steps.mean((0, 1)), drift, atol=0.1)
+    np.testing.assert_allclose(steps.std((0, 1)), 1, rtol=0.05)
+
+
 def test_tracks_do_not_depend_on_how_the_answer_is_cut(model, monkeypatch):
     whole, futures = model.generate(5, 333, seed=7), model.continue_track([[9, 0, 0]], 5, 333, seed=7)
     assert not np.allclose(whole, model.generate(5, 333, seed=8), atol=1)
@@ -135,9 +145,9 @@ def untrained(flame_tracks):
 
 @torch.no_grad()
 def test_the_exported_sampler_inverts_the_likelihood_that_was_trained(untrained):
-    """The sampler folds the autoregression and the field into a few matrices; the loss applies them as written."""
-    vae, windows, first, tracks = untrained
-    sampler = Sampler(vae, 10 * torch.from_numpy(tracks.positions).float(), windows.frame)  # a distant wall
+    """The sampler folds the autoregression and the field into matrices; the loss applies them as written."""
+    vae, windows, first, _ = untrained
+    sampler = Sampler(vae, np.eye(3) * 1e-4, windows.frame)  # a distant wall
     position, steps = windows.cut(first)
     noise = torch.randn(len(first), sampler.noise_size)
     *_, history = sampler(position, steps[:, :32], noise)
