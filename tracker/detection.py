@@ -193,19 +193,20 @@ def is_visible(spot: Record, grey: np.ndarray) -> bool:
 
 
 @kernel
-def weed(spots: np.ndarray, scenes: np.ndarray, residual: np.ndarray, grey: np.ndarray) -> int:
+def weed(spots: np.ndarray, scenes: np.ndarray, residual: np.ndarray, grey: np.ndarray) -> bool:
     """Erase the fits that failed: new spots that are no spots, and known ones that lost their light.
 
-    Returns how many spots that were seen lately are now without a fit.
+    Returns whether a search is called for: a spot that was seen lately has no fit, or none has.
     """
     scene = scenes[0]
     patch = np.empty(1, PATCH)[0]
-    missing = 0
+    missing = fitted = 0
     for i in range(scene.count):
         spot = spots[i]
         if spot.status != ALIVE or not spot.drawn:
             missing += spot.status == ALIVE and spot.misses < CONFIRMED
             continue
+        fitted += 1
         if spot.hits:
             failed = spot.light < 0.5 * spot.usual_peak
         else:
@@ -217,4 +218,4 @@ def weed(spots: np.ndarray, scenes: np.ndarray, residual: np.ndarray, grey: np.n
             draw(spot, patch, residual, grey, not failed)
             spot.status = ALIVE if spot.hits else FREE
             missing += spot.hits > 0
-    return missing
+    return missing > 0 or fitted == 0

@@ -168,7 +168,10 @@ class Engine:
 
     def finish(self) -> None:
         """Settle all that is left, up to where the rig was last right."""
-        end = int(self._scene["doubted"]) if self.knocked else self._steps
+        end = self._steps
+        if self.knocked:
+            # A rig that fails before anything is stored may never have been right.
+            end = int(self._scene["doubted"]) if self.has_settled else 0
         if end > self._stored:
             self._settle(end, end - 1)
 
@@ -180,7 +183,7 @@ class Engine:
         planned = self._steps <= self._busy_until or self._steps % self._search_every == 0
         canvas.begin(frame.pixels, self._dark, planned or self._missed, self._spots, scenes)
         fit(self._spots, scenes, *pictures)
-        self._missed = weed(self._spots, scenes, *pictures) > 0
+        self._missed = weed(self._spots, scenes, *pictures)
         if planned or self._missed:
             self._search()
         reclaim(self._spots, scenes, grid, self._edges, self._totals, *pictures)

@@ -14,6 +14,8 @@ MEMORY = 10
 """Steps for which two spots may have been mixed up before their mates disagree."""
 NEAR = 5.0
 """In spot widths."""
+UNLIKE = 4.0
+"""The spot widths that a change of brightness by a factor e counts as."""
 TRUSTED = 12
 """Agreements after which a pair's past stands, whatever becomes of it."""
 CLOUD = 30.0
@@ -34,14 +36,18 @@ def part(i: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
             for step in range(RING):
                 history[copies + k, step] = history[original, step]
             copy = spots[copies + k]
-            copy.status, copy.mate, copy.last = ENDED, copies + 1 - k, min(copy.last, copy.harmony)
+            copy.status, copy.mate, copy.last = (
+                ENDED,
+                copies + 1 - k,
+                min(copy.last, copy.harmony if copy.clashes else copy.last),
+            )
             scene.count += 1
         spots[original].mate = spots[original].particle = -1
 
 
 @inner
 def mix_up(j: int, m: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> tuple[int, float]:
-    """The step at which spot j may have taken over from spot m, and how far apart they were, in spot widths.
+    """The step at which spot j may have taken over from spot m, and how unlikely that is, in spot widths.
 
     Where m was not seen, it is carried on at its last velocity, with growing allowance.
     """
@@ -50,6 +56,7 @@ def mix_up(j: int, m: int, spots: np.ndarray, history: np.ndarray, scene: Record
         return when, least
     new, old = spots[j], spots[m]
     seen_at, u, e, vu, ve = -1, 0.0, 0.0, 0.0, 0.0
+    peaks, sightings = 0.0, 0
     earliest = min(old.harmony - MEMORY, old.last - 3)
     for step in range(max(earliest, scene.step - RING + 1, 0), scene.step + 1):
         if was_seen(new, history[j], step) and seen_at >= 0:
@@ -64,8 +71,15 @@ def mix_up(j: int, m: int, spots: np.ndarray, history: np.ndarray, scene: Record
             if seen_at >= 0:
                 gap = step - seen_at
                 vu, ve = 0.5 * (vu + (there.u - u) / gap), 0.5 * (ve + (there.e - e) / gap)
+            if sightings < CONFIRMED:
+                peaks, sightings = peaks + there.peak, sightings + 1
             seen_at, u, e = step, np.float64(there.u), np.float64(there.e)
-    return when, least if least < NEAR else np.inf
+    if least < NEAR:
+        return when, least + UNLIKE * min(abs(math.log(new.usual_peak * sightings / peaks)), 0.5)
+    # After a long absence, only the filter knows how far it may have gone.
+    if old.misses and new.born > old.last - MEMORY and (new.u.x - old.u.x) ** 2 < 16 * (old.u.xx + old.sxx):
+        return new.born, NEAR + UNLIKE
+    return when, np.inf
 
 
 @inner

@@ -17,6 +17,7 @@ from ..proto.segments import RigState, Segment, main_segments
 from ..proto.telemetry import Tracks
 from ..proto.units import PIXELS, Length
 from .calibration import find_mirror
+from .calibration.particles import ANGLES
 from .engine import Engine, Settled
 from .search import MirrorSearch
 
@@ -58,6 +59,10 @@ class Tracker:
     ) -> None:
         if not 0 < fps < math.inf:
             raise EmberlineError(f"A rate of {fps} frames a second is impossible: give the rate of capture.")
+        if not ANGLES[0] <= mirror_angle <= ANGLES[1]:
+            raise EmberlineError(
+                f"The mirror angle must be {ANGLES[0]:g} to {ANGLES[1]:g} degrees, not {mirror_angle:g}."
+            )
         self._fps, self._mirror_angle, self._mask, self._live = fps, mirror_angle, mask, live
         self._scale = Length(rig.scale, rig.unit) if rig else scale or Length(1.0, PIXELS)
         self._rig, self._single_view = None if single_view else rig, single_view
