@@ -1,0 +1,143 @@
+"""The tracker's accuracy on simulated scenes: `python benchmarks/study_tracker.py [PART...]`.
+
+The parts are rigs, density (which also draws docs/images/tracking-density.png), hardships, physics and single.
+"""
+
+import logging
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import peers
+import trackpy
+from measure import print_table
+from score_simulated import in_true_frame, physics, run_tracker, score, score_run
+
+from emberline.acquire.simulator import HARDSHIPS, Scene, Simulation
+from emberline.tracker import track
+
+SEED, FRAMES = 900, 1100
+CHART = Path(__file__).parents[1] / "docs" / "images" / "tracking-density.png"
+
+
+def tracked(name, frames=FRAMES, **changes):
+    simulation = Simulation(Scene.named(name, **{"seed": SEED} | changes))
+    scene, clip = simulation.scene, list(simulation.clip(frames))
+    # Particles cannot reveal where the optical axis is, so a cropped picture needs its rig.
+    rig = simulation.rig if any(scene.crop_offset) else None
+    options = {"scale": simulation.scale, "mirror_angle": scene.mirror_angle, "rig": rig}
+    return run_tracker(clip, fps=scene.fps, **options), simulation, clip
+
+
+def rigs():
+    """The mean and the worst of six seeds, each with another rig."""
+    changes = [
+        {},
+        {"side": "left"},
+        {"roll": -10},
+        {"mirror_angle": 40},
+        {"mirror_angle": 50},
+        {"distance": 700},
+    ]
+    for particles in (15, 100):
+        runs = (tracked("flame", particles=particles, seed=SEED + k, **rig) for k, rig in enumerate(changes))
+        figures = pd.DataFrame([score_run(*run) for run in runs])
+        yield {"particles": particles, "of six": "mean", **figures.mean()}
+        yield {"particles": particles, "of six": "worst", **figures.min(), **figures[["rms", "ghosts"]].max()}
+
+
+def density():
+    import matplotlib.pyplot as plt
+
+    rows = []
+    for particles in (10, 30, 100, 200, 300, 400, 500):
+        settled, simulation, clip = tracked("flame", particles=particles)
+        rows.append({"particles": particles, "tracker": "Emberline", **score_run(settled, simulation, clip)})
+        if particles <= 300:
+            pictures = np.array([frame.pixels for frame in clip])
+            table = peers.track3d(pictures, simulation.rig.cameras, peers.locate_opencv, peers.link_scipy)
+            rows.append(
+                {
+                    "particles": particles,
+                    "tracker": "OpenCV + scipy",
+                    **score(table, simulation.truth(FRAMES)),
+                }
+            )
+
+    figure, panels = plt.subplots(1, 3, figsize=(9, 2.8), layout="constrained")
+    for panel, (name, label) in zip(
+        panels, {"rms": "rms error (mm)", "idf1": "IDF1", "followed": "followed"}.items(), strict=True
+    ):
+        for tracker, points in pd.DataFrame(rows).groupby("tracker"):
+            panel.plot(points["particles"], points[name], "o-", markersize=4, label=tracker)
+        panel.set(xlabel="particles in 480 × 360", ylabel=label, ylim=(0, None))
+        panel.spines[["top", "right"]].set_visible(False)
+    panels[1].legend(frameon=False)
+    figure.savefig(CHART, dpi=90)
+    return rows
+
+
+def hardships():
+    for name in HARDSHIPS:
+        yield {"hardship, 40 particles": name, **score_run(*tracked(name, particles=40))}
+
+
+def motion():
+    scenes = [
+        ("flame", {"particles": 100}),
+        ("flame", {"speed": 0.2}),
+        ("brownian cloud", {}),
+        ("brownian cloud", {"step": 0.3}),
+    ]
+    for name, changes in [*scenes, ("brownian", {}), ("brownian", {"step": 0.2}), ("vortex", {})]:
+        settled, simulation, _ = tracked(name, 600, **changes)
+        truth = simulation.truth(600)
+        if simulation.scene.mirror:
+            table = in_true_frame(settled, simulation, truth)
+        else:
+            table = pd.DataFrame(np.concatenate([stretch.tracks for stretch in settled])).drop(columns="z")
+        yield {"scene": f"{name} {changes or ''}", **physics(table, truth, simulation.scene.fps)}
+
+
+def single(frames=200):
+    """trackpy gets the best, by IDF1, of two detectors' settings and three search radii."""
+    scenes = [
+        ("brownian", {}, (4, 5, 6)),
+        ("brownian", {"step": 3}, (10, 12, 14)),
+        ("vortex", {}, (3, 4, 5)),
+        ("vortex", {"speed": 2.5}, (5, 6.5, 8)),
+    ]
+    for name, changes, radii in scenes:
+        simulation = Simulation(Scene.named(name, seed=SEED, **changes))
+        pictures, truth = (
+            np.array([frame.pixels for frame in simulation.clip(frames)]),
+            simulation.truth(frames),
+        )
+        truth[["x", "y"]] /= simulation.scale.value
+        tables = []
+        for diameter in (5, 7):
+            points = peers.locate_all(pictures, partial(peers.locate_trackpy, diameter=diameter))
+            tables += [peers.link2d(points, radius, predict=name == "vortex") for radius in radii]
+        best = max(
+            (score(table, truth, gate=1.5) for table in tables if table is not None),
+            key=lambda row: row["idf1"],
+        )
+        scene = f"{name} {changes or ''}"
+        yield {"scene": scene, "tracker": "Emberline", **score(track(pictures, fps=210), truth, gate=1.5)}
+        yield {"scene": scene, "tracker": "trackpy, tuned", **best}
+
+
+PARTS = {"rigs": rigs, "density": density, "hardships": hardships, "physics": motion, "single": single}
+
+
+def main():
+    trackpy.quiet()
+    logging.disable(logging.WARNING)
+    for part in sys.argv[1:] or PARTS:
+        print_table(list(PARTS[part]()))
+
+
+if __name__ == "__main__":
+    main()
