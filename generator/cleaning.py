@@ -14,10 +14,10 @@ log = logging.getLogger(__name__)
 
 LONGEST_GAP = 8
 """Missing points in a row that are filled in. A longer gap divides the track."""
-WILD = 6.0
+WILD = 3.5
 """A step is suspect if it is off course by this many times the usual change between steps nearby."""
 LONGEST_EXCURSION = 3
-RETURN = 0.3
+RETURN = 0.4
 """An excursion has returned if what remains of it is at most this share of its way out."""
 JUMP = 10.0
 """A step this many times the 99th percentile, and suspect, is a wrong link rather than motion."""
@@ -85,7 +85,7 @@ def _off_course(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
         error[linked] = (velocity - course) * elapsed
         change = np.linalg.norm(np.gradient(velocity, axis=0), axis=1) * 2
         usual = np.maximum(median_filter(change, 21, mode="mirror"), np.quantile(change, 0.75))
-        suspect[linked] = np.linalg.norm(error[linked], axis=1) > WILD * usual * elapsed[:, 0]
+        suspect[linked] = np.linalg.norm(error[linked], axis=1) > WILD * usual * np.sqrt(elapsed[:, 0])
     return error, suspect
 
 

@@ -28,6 +28,7 @@ QUIETEST = 0.03
 """The least σ. Rounded coordinates hold steps that are exactly zero, whose likelihood would be unbounded."""
 LOG_WILDEST = 5.0
 WILDEST_QUANTILE = 0.9995
+STEP_MARGIN = 1.25
 RIDGE = 1e-7
 
 BATCH = 256
@@ -92,7 +93,7 @@ class ConditionalVae(nn.Module):
         self.head = nn.Linear(WIDTH + context + LATENTS, 2 * KNOTS * d)
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
-        self.log_wildest = LOG_WILDEST
+        self.log_wildest, self.longest_step = LOG_WILDEST, math.inf
         self.log_tail = nn.Parameter(torch.tensor(-1.5))
 
     def taps(self) -> Tensor:
@@ -148,8 +149,9 @@ class ConditionalVae(nn.Module):
         return (surprise.sum() / len(here) + divergence(mean, log_variance)) / self.block
 
     @torch.no_grad()
-    def limit_bursts(self, here: Tensor, steps: Tensor) -> None:
-        """Let σ grow no larger than it does in these windows: the latent's far tail was never trained."""
+    def limit_to(self, here: Tensor, steps: Tensor) -> None:
+        """Bound σ and the steps by these windows'. Nothing beyond them was ever trained."""
+        self.longest_step = STEP_MARGIN * float(steps.abs().max())
         _, context, mean, _ = self.encode(here, steps)
         self.log_wildest = float(self.decode(context, mean)[1].quantile(WILDEST_QUANTILE).log())
 

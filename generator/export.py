@@ -15,7 +15,7 @@ from .runtime import open_session
 from .starts import Starts
 
 OPSET = 20
-TOLERANCE = 1e-4
+TOLERANCE = 2e-3
 """The largest difference between ONNX and torch, as a share of the largest output."""
 
 

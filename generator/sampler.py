@@ -9,7 +9,6 @@ from .windows import LocalFrame
 
 RETURN_SHARE = 0.25
 """A particle outside the wall comes back by at least this share of a typical block's travel in each block."""
-LARGEST_POLE = 0.999
 
 
 class Sampler(nn.Module):
@@ -28,7 +27,8 @@ class Sampler(nn.Module):
 
         # The steps are linear in the past and the innovations, and so are the field's probes. One vector
         # holds both, so that each part of the block costs three products, however it moves the later parts.
-        on_past, on_block = filter_matrix(_stable(vae.taps().detach().double()), block).chunk(2)
+        taps = vae.taps().detach().double()
+        on_past, on_block = filter_matrix(taps, block).chunk(2)
         response = torch.linalg.inv(on_block)
         coasting = nn.functional.pad(-on_past @ response, (0, 0, (1 + vae.history - block) * d, 0))
         from_known, from_steps = vae.to_probes.double().split([(1 + vae.history) * d, block * d])
@@ -45,9 +45,8 @@ class Sampler(nn.Module):
         self.out_of_field = _buffer(last.weight.T @ from_field)
 
         running_sum = torch.kron(torch.ones(block, block).triu(), torch.eye(d)).double()
-        to_end = response @ running_sum[:, -d:]
         across = torch.from_numpy(faces @ np.linalg.pinv(faces, rtol=1e-9))  # a tube pushes only sideways
-        self.bend = _buffer(across @ torch.linalg.solve(to_end.T @ to_end, to_end.T @ response))
+        self.bend = _buffer(across @ _bend(taps))
         self.to_positions = _buffer(torch.cat([running_sum[:d], running_sum]))
         self.to_travel = _buffer(running_sum[:, -d:])
         self.faces = _buffer(torch.from_numpy(faces))
@@ -71,7 +70,7 @@ class Sampler(nn.Module):
         for into, out_of in zip(self.into_field, self.out_of_field, strict=True):
             hidden = vae.field.between(torch.addmm(vae.field.first.bias, state, into))
             state = torch.addmm(state, hidden, out_of)
-        return state[:, : vae.block * vae.dimensions]
+        return state[:, : vae.block * vae.dimensions].clamp(-vae.longest_step, vae.longest_step)
 
     def _within_wall(self, here: Tensor, steps: Tensor) -> Tensor:
         end = torch.addmm(here, steps, self.to_travel)
@@ -88,10 +87,14 @@ def _buffer(values: Tensor) -> Tensor:
     return nn.Buffer(values.detach().float().contiguous())
 
 
-def _stable(taps: Tensor) -> Tensor:
-    """These taps, damped if a disturbance of the steps would otherwise grow without end."""
-    order, d = len(taps) - 1, taps.shape[1]
-    companion = torch.eye(order * d).roll(-d, 1).to(taps)
-    companion[:, -d:] = -taps[:-1].flatten(0, 1) @ torch.linalg.inv(taps[-1])
-    damping = min(1.0, LARGEST_POLE / max(float(torch.linalg.eigvals(companion).abs().max()), LARGEST_POLE))
-    return taps * damping ** torch.arange(order, -1, -1)[:, None, None]
+def _bend(taps: Tensor) -> Tensor:
+    """(d, block × d): the likeliest change to a block's steps that moves its end by one unit along each axis.
+
+    It is asked to move the next block as far. Otherwise a very smooth track would leave the wall faster than it
+    came, and faster still from the opposite side.
+    """
+    block, d = len(taps) - 1, taps.shape[1]
+    response = torch.linalg.inv(filter_matrix(taps, 2 * block)[block * d :])
+    to_travels = response.unflatten(1, (2, block, d)).sum(2).flatten(1)
+    bends = torch.linalg.pinv(to_travels) @ response[:, : block * d]
+    return bends[:d] + bends[d:]

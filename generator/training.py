@@ -75,7 +75,7 @@ def train_conditional(
         vae = conditional.ConditionalVae(*windows.local(training[::stride]), layout)
         lesson = conditional.lesson(vae.to(device), Windows(tracks, layout, symmetric, device))
         outcome = fit(lesson, training.to(device), checking.to(device), iterations or called_for, advance)
-        vae.cpu().limit_bursts(*windows.local(first[::stride]))
+        vae.cpu().limit_to(*windows.local(first[::stride]))
 
         sampler = Sampler(vae, wall_faces(tracks, symmetric), windows.frame)
         position, steps = windows.cut(first[torch.arange(STARTS) * len(first) // STARTS])

@@ -88,7 +88,8 @@ def test_tracks_that_drift_through_the_view_drift_on_beyond_it(tmp_path):
     measured = random.uniform(0, 100, (60, 1, 2)) + random.normal(drift, 1, (60, 200, 2)).cumsum(1)
     model = generator.train(measured, tmp_path / "drift.onnx", fps=24, iterations=300)
     steps = np.diff(model.generate(100, 1000, seed=0), axis=1)
-    np.testing.assert_allclose(steps.mean((0, 1)), drift, atol=0.1)
+    np.testing.assert_allclose(steps[:, :50].mean((0, 1)), drift, atol=0.08)
+    np.testing.assert_allclose(steps[:, -200:].mean((0, 1)), drift, atol=0.25)  # an extrapolation
     np.testing.assert_allclose(steps.std((0, 1)), 1, rtol=0.05)
 
 
