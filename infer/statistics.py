@@ -89,6 +89,7 @@ def summarise(tracks: Table | Iterable[Table], axis: Axis | None = None) -> Summ
         sample.add(block)
         extents.append(_extents(block))
         filled_in += block.filled_in
+        del block  # before the next one is built
     particle, first_frame, last_frame, seen = np.concatenate(extents, 1)
     ids, track = np.unique(particle, return_inverse=True)
     begins, ends = np.full(len(ids), first_frame.max()), np.full(len(ids), last_frame.min())
@@ -143,9 +144,9 @@ class _Sample:
         self._rows_seen += len(rows)
         chance = SAMPLE_ROWS / self._rows_seen
         lots = self._random.random(len(rows), np.float32)
-        rows, stays = rows[lots < chance], self._lots < chance
+        rows, stays = rows[lots < chance], np.flatnonzero(self._lots < chance)
         self._lots = np.concatenate([self._lots[stays], lots[lots < chance]])
         drawn = {name: values[rows] for name, values in block.columns.items()}
         drawn["midpoint"], drawn["velocity"] = block.steps(rows)
-        old = {name: values[stays] for name, values in self.columns.items()}
+        old = {name: values.take(stays, 0) for name, values in self.columns.items()}
         self.columns = {name: np.concatenate([old.get(name, new[:0]), new]) for name, new in drawn.items()}

@@ -1,6 +1,7 @@
 """The axis about which a flow is most nearly symmetric, and cylindrical coordinates about it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Axis:
         """False for the upright line through the cloud's centre, which stands in without symmetry."""
         return self.explained >= CONVINCING
 
-    @property
+    @cached_property
     def basis(self) -> np.ndarray:
         """Right-handed unit vectors as rows, the last one along the axis."""
         reference = np.eye(3)[0 if abs(self.direction[0]) < 0.9 else 1]
@@ -38,7 +39,7 @@ class Axis:
 
     def cylindrical(self, positions: np.ndarray) -> np.ndarray:
         """(..., 3) positions as r, θ in (−π, π], and the height along the axis."""
-        x, y, z = np.moveaxis((positions - self.point) @ self.basis.T, -1, 0)
+        x, y, z = np.tensordot(self.basis, positions - self.point, (1, -1))
         return np.stack([np.sqrt(x * x + y * y), np.arctan2(y, x), z], -1)
 
     def components(self, vectors: np.ndarray, positions: np.ndarray) -> np.ndarray:

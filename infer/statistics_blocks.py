@@ -80,11 +80,12 @@ def blocks(tracks: Table) -> Iterator[Block]:
         # Waiting for as many new rows as old ones keeps the work linear however crowded the frames are.
         if new_rows >= max(BLOCK_ROWS, old_rows):
             block = _block(held, first_new_frame, filled_in)
-            yield block
             first_new_frame = int(block.columns["frame"].max()) + 1
             recent = block.columns["frame"] >= first_new_frame - LONGEST_LAG * block.frame_step
             held = [{name: values[recent] for name, values in block.columns.items()}]
             old_rows, new_rows, filled_in = int(recent.sum()), 0, 0
+            yield block
+            del block
     if new_rows:
         yield _block(held, first_new_frame, filled_in)
 
@@ -104,13 +105,14 @@ def _seen(chunk: Table) -> Columns:
 
 
 def _block(held: list[Columns], first_new_frame: int, filled_in: int) -> Block:
+    """Empties `held` as it goes, which halves the memory."""
     frame, particle = (np.concatenate([part[name] for part in held]) for name in ("frame", "particle"))
     # NumPy sorts 16-bit keys by radix, in linear time.
     key = (particle - particle.min()).astype(np.uint16) if np.ptp(particle) < 2**16 else particle
     order = np.argsort(key, kind="stable")
-    same_track = np.diff(particle[order]) == 0
-    if (same_track & (np.diff(frame[order]) < 0)).any():
+    same_track = np.diff(key.take(order)) == 0
+    if (same_track & (np.diff(frame.take(order)) < 0)).any():
         order = np.lexsort((frame, particle))
-    columns = {name: np.concatenate([part[name] for part in held]).take(order) for name in held[0]}
+    columns = {name: np.concatenate([part.pop(name) for part in held]).take(order) for name in list(held[0])}
     starts = np.flatnonzero(np.concatenate([[True], ~same_track, [True]]))
     return Block(columns, starts, first_new_frame, filled_in)

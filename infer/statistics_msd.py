@@ -15,6 +15,7 @@ LAGS = np.unique(np.geomspace(1, LONGEST_LAG, 49).round().astype(np.int64))
 # share a sum, which bounds memory and leaves the intervals valid. A prime, so that regular ids spread out.
 GROUPS = 1021
 SHORT_LAGS = 8
+CACHED_ROWS = 4096
 # A lag is reported while it has this share of the first lag's pairs; later ones are a few survivors' noise.
 FEWEST_PAIRS = 0.02
 
@@ -112,8 +113,10 @@ class MsdSums:
         for row, name in enumerate(("t", *block.axes)):
             values[row] = block.columns[name]
         if self._axis:
-            values[4:] = self._axis.cylindrical(values[1:4].T).T
-            values[5, 1:] -= 2 * np.pi * np.cumsum(np.round(np.diff(values[5]) / (2 * np.pi)))
+            # Piece by piece, so that the temporary arrays stay in the cache.
+            for piece in np.array_split(values, len(frame) // CACHED_ROWS + 1, axis=1):
+                piece[4:] = self._axis.cylindrical(piece[1:4].T).T
+            _unwrap(values[5])
         groups = particle[block.starts[:-1]] % GROUPS
         slots = frame // self._frame_step
         _add_squares(values, slots, block.new, block.starts, groups, LAGS, self._squares, self._pairs)
@@ -127,6 +130,15 @@ class MsdSums:
         squares["total"] = np.sum([squares[name] for name in "xyz" if name in squares], 0)
         sums = {name: np.stack([values, pairs], -1) for name, values in squares.items()}
         return Msd(LAGS[lags] * self._frame_step, times, sums)
+
+
+@njit(cache=True, nogil=True)
+def _unwrap(angles: np.ndarray) -> None:
+    """In place: NumPy's unwrap makes five copies."""
+    turns, before = 0, angles[0]
+    for i, angle in enumerate(angles):
+        turns += (angle - before < -np.pi) - (angle - before > np.pi)
+        angles[i], before = angle + 2 * np.pi * turns, angle
 
 
 @njit(cache=True, nogil=True, fastmath=True)
