@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from .detection import LEVELS, MARGIN, TILE, find_peaks, gauge, halve
-from .fitting import IGNORED
 from .loading import (
     HOT_PIXEL,
     MAX_HOT_PIXELS,
@@ -36,7 +35,7 @@ class Canvas:
         self.hot = np.zeros(MAX_HOT_PIXELS, HOT_PIXEL)
         self._flat = self.grey.ravel(), self.residual.ravel()
         self._tiles = np.empty((-(-shape[0] // TILE_ROWS), -(-shape[1] // TILE_COLUMNS)), np.uint8)
-        self._open = None if mask is None else np.not_equal(mask, IGNORED).astype(np.uint16)
+        self._open = None if mask is None else np.not_equal(mask, 0).astype(np.uint16)
         self._peaks = np.empty((MAX_SPOTS + 1, 4))
         self._searches = 0
         self._usual_peaks = [0.0] * LEVELS
@@ -57,11 +56,11 @@ class Canvas:
 
     def _load(self, kind: int, scenes: np.ndarray) -> None:
         load(self._pixels, self.grey.shape[1], self._flip, self._tiles, kind, *self._flat, scenes)
-        if self._open is not None:
+        if self._open is not None:  # which turns masked pixels into IGNORED ones
             self.grey *= self._open
 
     def peaks(self, scenes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """The peaks of each level, finest first. The caller takes them out of the residual before the next."""
+        """The peaks of each level, finest first. The caller subtracts them before the next."""
         self._load(UNWANTED, scenes)
         self._searches += 1
         fresh = 0
@@ -77,6 +76,6 @@ class Canvas:
             self._usual_peaks[level] += 0.2 * (count - self._usual_peaks[level])
             fresh = level
             if count:
-                drawn = scenes["planted"][0]
+                planted = scenes["planted"][0]
                 yield level, self._peaks[:count]
-                fresh = level if scenes["planted"][0] == drawn else 0
+                fresh = level if scenes["planted"][0] == planted else 0

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from .fitting import IGNORED, NARROWEST, PATCH, WIDEST, draw
 from .loading import around
+from .patch import IGNORED, NARROWEST, PATCH, WIDEST, draw, single
 from .state import ALIVE, CONFIRMED, FREE, Record, inner, kernel, width
 
 LEVELS = 4
@@ -25,8 +25,6 @@ MODEL_ERROR = 0.3
 """The share of a known spot's light that may be left over because it is not quite a Gaussian."""
 SAMPLES = 48
 NEWBORN_FITS = 5
-
-single = np.float32
 
 
 @inner
@@ -58,7 +56,7 @@ def halve(image: np.ndarray, half: np.ndarray) -> None:
 
 @kernel
 def gauge(image: np.ndarray, noise: np.ndarray, step: int, every: int) -> None:
-    """Measure the filtered noise of one tile in `every`, as a clipped mean of |response|, which spots barely move."""
+    """Measure the filtered noise of one tile in `every`: a mean of |response| that clips the spots."""
     rows, columns = image.shape[0] - 2 * MARGIN, image.shape[1] - 2 * MARGIN
     sizes = np.empty(SAMPLES)
     for tile in range(step % every, noise.size, every):

@@ -12,12 +12,13 @@ from ..proto.rows import DETECTION, TRACK
 from ..proto.segments import Segment
 from ..proto.telemetry import Tracks
 from ..proto.units import Length
-from . import chart, motion
+from . import chart
 from .blends import unblend
 from .canvas import MAX_SPOTS, Canvas
 from .detection import plant, weed
 from .fitting import fit
 from .knocks import TRUSTED_RIG, is_knocked
+from .learning import USUAL_FIT, Learner
 from .linking import EDGE, predict, reclaim
 from .neighbours import new_grid, survey
 from .pairing import pair, share
@@ -32,11 +33,10 @@ SHORTEST_LAG, LONGEST_LAG = 4, 48
 BLOCK = 12
 """Steps that are smoothed at a time."""
 SEARCH_SECONDS = 0.03
-"""While every spot is where it should be and none has come lately, new ones are sought only this often."""
+"""While every spot is where it should be, new ones are sought only this often."""
 LONGEST_GAP = 64
 """After more dropped frames than this, no particle can be recognised."""
-EARLY_LESSONS = (1, 3, 6, 12, 24)
-LESSON_EVERY = 64
+JOINT_SWEEPS = 2
 EDGES_PER_SPOT = 24
 SPARE = 16
 """Free slots for the pairs that part in one step."""
@@ -77,12 +77,11 @@ class Engine:
         self._lag, self._block = lag, min(lag // 2, BLOCK)
         self._canvas, self._grid = Canvas(shape, mask), new_grid(shape)
         self._dark = self._missed = False
-        self._steps = self._stored = self._lessons = 0
+        self._steps = self._stored = 0
         self._clock, self._t = np.zeros(RING, TICK), 0.0
         self._search_every = min(max(round(SEARCH_SECONDS * fps), 1), 8)
         self._busy_until = self._search_every
-        self._series = np.zeros((3, RING + 1), motion.SAMPLE)
-        self._lesson = np.zeros((2 * motion.LEARN_SPOTS, motion.LEARN_STEPS), motion.SAMPLE)
+        self._learner = Learner()
         self._spots, self._history = np.zeros(0, SPOT), np.zeros((0, RING), SIGHTING)
 
         self._scenes = np.zeros(1, SCENE)
@@ -92,7 +91,7 @@ class Engine:
         scene["doubted"] = TRUSTED_RIG
         # Broad guesses, which the first frames replace.
         scene["twinkle"], scene["birth_rate"], scene["speed"] = 0.01, 1.0, 9.0
-        scene["noise"] = (0.3, 0.1, 0.01, motion.USUAL_FIT)
+        scene["noise"] = (0.3, 0.1, 0.01, USUAL_FIT)
         if rig:
             chart.describe(scene, rig)
             scene["loosest"] = max(0.6, 3 * (rig.residual or 0.0)) ** 2
@@ -120,6 +119,8 @@ class Engine:
 
     def step(self, frame: Frame) -> None:
         """Track one frame. If that shows the rig to be wrong, the segment ends and `knocked` is set."""
+        if self.knocked:
+            return
         scene, step = self._scene, self._steps
         dt = max((frame.t - self._t) * self._fps, 0.01) if step else 1.0
         dark = self._dark
@@ -146,7 +147,7 @@ class Engine:
         if unblend(spots, scenes, self._canvas.residual):
             self._busy_until = step + 1
         self._steps += 1
-        self._learn()
+        self._learner.update(self._steps, spots, history, self._clock, scenes)
         if self._steps - self._stored >= self._lag and scene["doubted"] == TRUSTED_RIG:
             self._settle(self._steps - self._lag + self._block, step)
 
@@ -187,7 +188,7 @@ class Engine:
         if planned or self._missed:
             self._search()
         reclaim(self._spots, scenes, grid, self._edges, self._totals, *pictures)
-        survey(self._spots, scenes, grid, 2)
+        survey(self._spots, scenes, grid, JOINT_SWEEPS)
         fit(self._spots, scenes, *pictures)
         survey(self._spots, scenes, grid, 0)
 
@@ -199,21 +200,6 @@ class Engine:
             if plant(peaks, level, self._spots, scenes, canvas.hot, canvas.residual, canvas.grey):
                 fit(self._spots, scenes, *pictures)
                 weed(self._spots, scenes, *pictures)
-
-    def _learn(self) -> None:
-        """Learn the motion's noise: often while particles are new, then now and again."""
-        scene = self._scene
-        lost = self._steps % 8 == 0 and scene["birth_rate"] > 1 + 0.05 * scene["count"]
-        early = self._lessons < EARLY_LESSONS[-1]
-        if not (early or lost or self._steps % LESSON_EVERY == 0):
-            return
-        rows, length = motion.recent_series(
-            self._spots, self._history, self._clock, self._scenes, self._lesson
-        )
-        self._lessons += rows > 0
-        if rows and (not early or self._lessons in EARLY_LESSONS):
-            strides = (5.0, 3.0, 1.6) if early else (3.0,) if lost or self._lessons % 3 == 0 else (1.3,)
-            motion.learn(self._lesson[:rows], length, self._scenes, strides)
 
     def _start_afresh(self, dark: bool) -> None:
         self.finish()
@@ -229,37 +215,22 @@ class Engine:
             return
         if np.count_nonzero(self._spots["status"] == ALIVE) + more > MAX_SPOTS:
             raise EmberlineError(
-                f"A frame holds more than {MAX_SPOTS:,} spots, which is too many to track: check the focus and "
-                "the lighting, or hide what is not a particle with --mask."
+                f"A frame holds more than {MAX_SPOTS:,} spots, which is too many to track: check the focus "
+                "and the lighting, or hide what is not a particle with --mask."
             )
         size = max(3 * (used + more) // 2, 4 * SPARE)
         spots, history = np.zeros(size, SPOT), np.zeros((size, RING), SIGHTING)
         spots[:used], history[:used] = self._spots[:used], self._history[:used]
         self._spots, self._history = spots, history
         self._edges, self._totals = np.empty(EDGES_PER_SPOT * size, EDGE), np.empty(size)
-        self._ids, self._views, self._values = (
-            np.empty(size, np.int64),
-            np.empty(size, np.uint8),
-            np.empty((size, 10)),
-        )
+        self._ids, self._views = np.empty(size, np.int64), np.empty(size, np.uint8)
+        self._values = np.empty((size, 10))
 
     def _settle(self, end: int, horizon: int) -> None:
         ticks = self._clock[np.arange(self._stored, end) % RING]
         room = len(ticks), int(self._scene["count"])
-        tables, counts = (
-            (np.zeros(room, TRACK), np.zeros(room, DETECTION)),
-            np.zeros((len(ticks), 2), np.int64),
-        )
-        settle(
-            self._spots,
-            self._history,
-            self._clock,
-            self._scenes,
-            horizon,
-            self._series,
-            *tables,
-            counts,
-        )
+        tables, counts = (np.zeros(room, TRACK), np.zeros(room, DETECTION)), np.zeros((room[0], 2), np.int64)
+        settle(self._spots, self._history, self._clock, self._scenes, horizon, *tables, counts)
         used = np.arange(room[1]) < counts.T[:, :, None]
         # As raw bytes, rows are copied many times faster than field by field.
         rows = [

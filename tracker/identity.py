@@ -46,7 +46,7 @@ def part(i: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
 
 
 @inner
-def mix_up(j: int, m: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> tuple[int, float]:
+def _mix_up(j: int, m: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> tuple[int, float]:
     """The step at which spot j may have taken over from spot m, and how unlikely that is, in spot widths.
 
     Where m was not seen, it is carried on at its last velocity, with growing allowance.
@@ -93,7 +93,7 @@ def _strangeness(new: Record, old: Record, scene: Record) -> float:
 
 
 @inner
-def lost_particle(i: int, j: int, spots: np.ndarray, scene: Record) -> int:
+def _lost_particle(i: int, j: int, spots: np.ndarray, scene: Record) -> int:
     """The direct spot of the one lost particle that the new pair (i, j) continues, or -1."""
     direct, mirrored = spots[i], spots[j]
     best, least, second = -1, 0.0, 0.0
@@ -115,7 +115,7 @@ def lost_particle(i: int, j: int, spots: np.ndarray, scene: Record) -> int:
 
 
 @inner
-def exchange_pasts(j: int, m: int, when: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
+def _exchange_pasts(j: int, m: int, when: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
     """Give each of two spots what the other had before step `when`: its sightings, its id and its mate."""
     new, old = spots[j], spots[m]
     spare = history[len(history) - 1]
@@ -133,3 +133,20 @@ def exchange_pasts(j: int, m: int, when: int, spots: np.ndarray, history: np.nda
     spots[new.mate].mate = j
     if old.mate >= 0:
         spots[old.mate].mate = m
+
+
+@inner
+def inherit(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
+    """If the direct spot i and its new reflection j continue an earlier particle, make them that pair."""
+    direct, mirrored = spots[i], spots[j]
+    when_j, doubt_j = _mix_up(j, direct.mate if direct.side == 0 else -1, spots, history, scene)
+    when_i, doubt_i = _mix_up(i, mirrored.mate if mirrored.side else -1, spots, history, scene)
+    if doubt_i < doubt_j:
+        _exchange_pasts(i, mirrored.mate, when_i, spots, history, scene)
+    elif doubt_j < np.inf:
+        _exchange_pasts(j, direct.mate, when_j, spots, history, scene)
+    else:
+        lost, when = _lost_particle(i, j, spots, scene), max(direct.born, mirrored.born)
+        if lost >= 0:
+            _exchange_pasts(j, spots[lost].mate, when, spots, history, scene)
+            _exchange_pasts(i, lost, when, spots, history, scene)

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from .chart import departure, expect
-from .fitting import CROWDED, PATCH, draw
+from .fitting import CROWDED
 from .motion import advance
 from .neighbours import MOST_NEAR, index, near
+from .patch import PATCH, draw
 from .state import ALIVE, CONFIRMED, FREE, Record, inner, kernel, record, width
 
 # A possible match of spots i and j: its odds against both staying single, and its probability.
@@ -54,7 +55,7 @@ def _restart(spot: Record, x: float, y: float, fits: int) -> None:
 
 @kernel
 def predict(spots: np.ndarray, scenes: np.ndarray) -> None:
-    """Advance every spot. Those whose prediction lies well inside their own width are due to be fitted there."""
+    """Advance every spot. Those predicted to well within their own width are due to be fitted there."""
     scene = scenes[0]
     for i in range(scene.count):
         spot = spots[i]

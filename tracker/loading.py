@@ -5,7 +5,7 @@ Most frames are not searched for new spots, and then only the tiles around known
 
 import numpy as np
 
-from .fitting import IGNORED, REACH
+from .patch import IGNORED, REACH
 from .state import ALIVE, inner, kernel, record
 
 TILE_ROWS, TILE_COLUMNS = 16, 32

@@ -1,4 +1,4 @@
-"""Motion along one axis: a Kalman filter, its smoother, and the noise that suits the footage.
+"""Motion along one axis: a Kalman filter and its smoother.
 
     x ← x + v dt + a dt²/2,    v ← v + a dt,    a ← MEMORY^dt a,
 
@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from .state import ALIVE, AXIS, NOISE, RING, STILL, Record, inner, kernel, record, was_seen
+from .state import Record, inner, record
 
 MEMORY = 0.92
 """The share of its acceleration that a particle keeps from one frame to the next."""
@@ -19,11 +19,6 @@ UNKNOWN = 1e4
 # A measurement `z` of variance `var` (0 if there is none), `dt` after the one before, and the smoother's
 # result; the rest is what the filter leaves for the pass back.
 SAMPLE = record("z var dt smoothed smoothed_var innovation total xx xv xa")
-
-LEARN_SPOTS, LEARN_STEPS = 32, 24
-USUAL_FIT = 1.3
-"""Residuals understate the noise by about this, since the fit has taken some of it up."""
-LEAST_NOISE, MOST_NOISE = 1e-7, 100.0
 
 
 @inner
@@ -115,72 +110,3 @@ def smooth(samples: np.ndarray, count: int, axis: Record, noise: Record) -> None
         ma = half * lxa + dt * lva + kept * laa
         lvv += dt * (2 * lxv + dt * lxx)
         lxv, lxa, lva, laa = dt * lxx + lxv, mx, dt * mx + mv, half * mx + dt * mv + kept * ma
-
-
-@kernel
-def recent_series(
-    spots: np.ndarray, history: np.ndarray, clock: np.ndarray, scenes: np.ndarray, series: np.ndarray
-) -> tuple[int, int]:
-    """Fill `series` with the latest u and e of some moving spots, and return the rows and steps used."""
-    scene = scenes[0]
-    rows, length = 0, min(LEARN_STEPS, scene.step + 1)
-    for turn in range(scene.count):
-        # A prime stride spreads the sample over the picture.
-        i = (scene.step + 100_003 * turn) % scene.count
-        spot = spots[i]
-        if spot.status != ALIVE or spot.hits < 4 or spot.roamed < STILL:
-            continue
-        for k in range(length):
-            step = scene.step - length + 1 + k
-            sighting, seen = history[i, step % RING], was_seen(spot, history[i], step)
-            u, e = series[rows, k], series[rows + 1, k]
-            u.z, u.var, u.dt = sighting.u, sighting.var_u * seen, clock[step % RING].dt
-            e.z, e.var, e.dt = sighting.e, sighting.var_e * seen, clock[step % RING].dt
-        rows += 2
-        if rows == len(series):
-            break
-    return rows, length
-
-
-@kernel
-def surprise(series: np.ndarray, length: int, scenes: np.ndarray) -> float:
-    """Minus the log likelihood of the series under this noise.
-
-    Innovations count as Student's t with 7 degrees of freedom, so that a wrong link does little harm.
-    Its scale is the one that leaves the variance of Gaussian innovations unbiased.
-    """
-    axis = np.empty(1, AXIS)[0]
-    total = 0.0
-    for row in range(len(series)):
-        run_filter(series[row], length, axis, scenes[0].noise)
-        product = 1.0
-        for k in range(length):
-            sample = series[row, k]
-            if sample.var > 0:
-                product *= math.sqrt(sample.total) * (1 + sample.innovation**2 / (5.4 * sample.total)) ** 4
-                if product > 1e100:
-                    total, product = total + math.log(product), 1.0
-        total += math.log(product)
-    return total
-
-
-def learn(series: np.ndarray, length: int, scenes: np.ndarray, strides: tuple[float, ...]) -> None:
-    """Move the noise towards the likeliest for these series, by a compass search on its logarithms."""
-    noise = scenes[0]["noise"]
-
-    def cost() -> float:
-        # Brownian steps hide the error of a fit, which then stays near what the residuals say.
-        return surprise(series, length, scenes) + 10 * math.log(noise["fit"] / USUAL_FIT) ** 2
-
-    least = cost()
-    for stride in strides:
-        for name in NOISE.names or ():
-            lowest = (
-                max(LEAST_NOISE, 1e-3 * max(noise["x"], noise["v"], noise["a"])) if name != "fit" else 0.2
-            )
-            for factor in (stride, 1 / stride):
-                before, noise[name] = noise[name], min(max(noise[name] * factor, lowest), MOST_NOISE)
-                if (tried := cost()) < least - 0.5:
-                    least = tried
-                    break
-                noise[name] = before

@@ -18,7 +18,7 @@ def new_grid(shape: tuple[int, ...]) -> np.ndarray:
 
 @inner
 def _cell(position: float, cells: int) -> int:
-    return int(min(max(position / CELL, 0.0), cells - 1.0))
+    return min(max(int(position / CELL), 0), cells - 1)
 
 
 @inner

@@ -1,15 +1,15 @@
 """Which spot is which one's reflection.
 
 Two spots are one particle if their e has agreed for several frames; a single frame cannot tell, since two
-particles at one height agree too. Mates then share their measurements of e, which carries each of them through
-a crowd. If they stop agreeing, or one is lost, both may find a new mate.
+particles at one height agree too. Mates then share their measurements of e, which carries each
+through a crowd. If they stop agreeing, or one is lost, both may find a new mate.
 """
 
 import math
 
 import numpy as np
 
-from .identity import exchange_pasts, lost_particle, mix_up, part
+from .identity import inherit, part
 from .linking import match
 from .motion import observe
 from .state import ALIVE, CONFIRMED, RING, STILL, Record, inner, kernel, was_seen, width
@@ -20,8 +20,10 @@ CLASH = 16.0
 """A squared disagreement, in variances, that chance does not explain."""
 RESTLESS, DIVORCED = 3, 20
 """Counts of clashes, at which mates may look elsewhere and at which they part."""
-CERTAIN = 0.95
+CERTAIN, LEAST_ODDS = 0.95, 50.0
+"""What a pair needs against its rivals, and against staying single."""
 BANDS = 4096
+"""Single spots are listed by bands of e, so that each is compared with few others."""
 
 
 @inner
@@ -29,6 +31,16 @@ def disagreement(spot: Record, mine: Record, theirs: Record, scene: Record) -> t
     """The difference in e of two sightings, and its variance if they are of one particle."""
     slack = 0.002 + 0.1 * scene.tolerance + 0.001 * (spot.sxx + spot.syy)
     return np.float64(mine.e - theirs.e), (mine.var_e + theirs.var_e) * scene.noise.fit + slack
+
+
+@inner
+def _overrule(spot: Record, sighting: Record, mate: Record, doubt: float) -> bool:
+    """If mates clash and only this one is in a crowd, it is wrong: let the other lead it out."""
+    if spot.crowding <= 0.05 + 3 * mate.crowding:
+        return False
+    sighting.var_u += doubt / 4
+    sighting.var_e += 4 * doubt
+    return True
 
 
 @kernel
@@ -54,21 +66,13 @@ def share(spots: np.ndarray, history: np.ndarray, scenes: np.ndarray) -> None:
             if direct.clashes == 0:
                 direct.harmony = mirrored.harmony = scene.step
             limit = 3 * math.sqrt(scene.tolerance)
-            direct.offset = min(
-                max(direct.offset + 0.2 * slack / variance * (gap - direct.offset), -limit), limit
-            )
+            offset = direct.offset + 0.2 * slack / variance * (gap - direct.offset)
+            direct.offset = min(max(offset, -limit), limit)
             pairs, offsets = pairs + 1, offsets + direct.offset**2
             ratios += math.log(mirrored.usual_peak / direct.usual_peak)
-        if direct.clashes and direct.clashes < EVIDENCE and direct.agreed >= EVIDENCE and not direct.apart:
-            # If only one of the two is in a crowd, that one is wrong, and the other leads it out.
-            for spot, sighting, other in ((direct, mine, mirrored), (mirrored, theirs, direct)):
-                if spot.crowding > 0.05 + 3 * other.crowding:
-                    doubt = (gap - direct.offset) ** 2 / scene.noise.fit
-                    sighting.var_u, sighting.var_e, trusted = (
-                        sighting.var_u + doubt / 4,
-                        sighting.var_e + 4 * doubt,
-                        True,
-                    )
+        if 0 < direct.clashes < EVIDENCE <= direct.agreed and not direct.apart:
+            doubt = (gap - direct.offset) ** 2 / scene.noise.fit
+            trusted |= _overrule(direct, mine, mirrored, doubt) or _overrule(mirrored, theirs, direct, doubt)
         if trusted and not direct.misses:
             observe(mirrored.e, mine.e - direct.offset, mine.var_e * scene.noise.fit + slack)
         if trusted and not mirrored.misses:
@@ -101,9 +105,8 @@ def _odds(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record)
             count, weights = count + 1, weights + 1 / variance
             total, squares = total + gap / variance, squares + gap**2 / variance
             if count > 1:
-                fitness += (
-                    0.5 * math.log(1 + (drift + (2 * scene.speed if count == 2 else 0.0)) / variance) + 0.5
-                )
+                unrelated = drift + (2 * scene.speed if count == 2 else 0.0)
+                fitness += 0.5 * math.log(1 + unrelated / variance) + 0.5
     if count < CONFIRMED:
         return 0.0
     spread = scene.tolerance + 1 / weights
@@ -121,18 +124,7 @@ def _unite(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record
     """Make j the reflection of i, as the continuation of an earlier particle if one fits."""
     direct, mirrored = spots[i], spots[j]
     if direct.mate != j:
-        when_j, distance_j = mix_up(j, direct.mate if direct.side == 0 else -1, spots, history, scene)
-        when_i, distance_i = mix_up(i, mirrored.mate if mirrored.side else -1, spots, history, scene)
-        if min(distance_i, distance_j) < np.inf:
-            new, old, when = (
-                (j, direct.mate, when_j) if distance_j <= distance_i else (i, mirrored.mate, when_i)
-            )
-            exchange_pasts(new, old, when, spots, history, scene)
-    lost = lost_particle(i, j, spots, scene) if direct.mate != j else -1
-    if lost >= 0:
-        when = max(direct.born, mirrored.born)
-        exchange_pasts(j, spots[lost].mate, when, spots, history, scene)
-        exchange_pasts(i, lost, when, spots, history, scene)
+        inherit(i, j, spots, history, scene)
     total, count, clashes, since = 0.0, 0, 0, scene.step
     for step in range(scene.step, scene.step - 4 * EVIDENCE, -1):
         if was_seen(direct, history[i], step) and was_seen(mirrored, history[j], step):
@@ -185,5 +177,5 @@ def pair(
     match(edges, count, totals)
     for k in range(count):
         edge = edges[k]
-        if edge.probability > CERTAIN and edge.odds > 50:
+        if edge.probability > CERTAIN and edge.odds > LEAST_ODDS:
             _unite(edge.i, edge.j, spots, history, scene)

@@ -36,6 +36,12 @@ NewEngine = Callable[[Rig, int, int], Engine]
 """From a rig, the first frame's number and the first id."""
 
 
+class Handover(NamedTuple):
+    engine: Engine
+    frames: list[Frame]
+    """Those that it has yet to track, up to the latest."""
+
+
 class _Found(NamedTuple):
     rig: Rig
     engine: Engine | None
@@ -70,32 +76,26 @@ class MirrorSearch:
         """The first id that a 3D segment may come to use."""
         return self._attempts[0].first_particle if self._attempts else None
 
-    def add(self, frame: Frame, tracks: Tracks) -> Engine | None:
-        """Take a frame and its 2D tracks. Returns the 3D engine, which has tracked it too, once there is one."""
-        self._reach = max(min(KEPT_BYTES // 2 // frame.pixels.nbytes, round(REACH_SECONDS * self._fps)), 1)
-        if KEPT_BYTES // 2 >= 4 * FIRST_ATTEMPT * frame.pixels.nbytes:
-            self._reach = max(self._reach, 4 * FIRST_ATTEMPT)
-        self._frames[self._steps] = Frame(number=frame.number, t=frame.t, pixels=frame.pixels.copy())
-        self._steps += 1
-        kept = KEPT_BYTES // frame.pixels.nbytes if self._attempts else self._reach
-        while len(self._frames) > max(kept, 1):
-            del self._frames[self._steps - len(self._frames)]
+    def add(self, frame: Frame, tracks: Tracks) -> Handover | None:
+        """Take a frame and its 2D tracks. Returns the 3D engine once there is one."""
+        self._keep(frame)
         if len(tracks.particle) >= 2:
             self._window.append(tracks)
+            # Dirt alone must not use up the early attempts.
             self._clock = self._clock + 1 if self._flat.sees_motion else min(self._clock + 1, FEWEST_STEPS)
             if self._clock - self._tried >= min(max(3 * self._tried, FIRST_ATTEMPT), LONGEST_WAIT):
                 self._begin()
         return self._review(wait=False)
 
-    def finish(self) -> Engine | None:
+    def finish(self) -> Handover | None:
         """Wait for the attempts, and make a last one if enough has been seen since."""
         if self._clock >= FEWEST_STEPS and self._clock > 2 * self._tried:
             self._begin()
-        engine = self._review(wait=True)
+        handover = self._review(wait=True)
         self._close()
-        if engine is None and self._refusal:
+        if self._refusal:
             raise self._refusal
-        return engine
+        return handover
 
     def release(self) -> list[Settled]:
         """Take from the 2D engine what no attempt can replace any more."""
@@ -105,6 +105,14 @@ class MirrorSearch:
         del settled[: len(released)]
         self._released += len(released)
         return released
+
+    def _keep(self, frame: Frame) -> None:
+        room = KEPT_BYTES // frame.pixels.nbytes
+        self._reach = min(room // 2, max(round(REACH_SECONDS * self._fps), WINDOW))
+        self._frames[self._steps] = Frame(number=frame.number, t=frame.t, pixels=frame.pixels.copy())
+        self._steps += 1
+        while len(self._frames) > (room if self._attempts else self._reach):
+            del self._frames[self._steps - len(self._frames)]
 
     def _begin(self) -> None:
         self._tried = self._clock
@@ -133,24 +141,23 @@ class MirrorSearch:
         )
         if rig is None:
             return None
-        first = self._frames.get(step)
-        return self._catch_up(
-            _Found(rig, first and self._new_engine(rig, first.number, first_particle), step)
-        )
-
-    def _catch_up(self, found: _Found) -> _Found:
-        rig, engine, step = found
-        while engine and step < self._steps and not self._over:
+        engine = None
+        while step < self._steps and not self._over:
             if (frame := self._frames.get(step)) is None:
                 return _Found(rig, None, step)
-            # The rig fits the window, but perhaps not the frames before it.
-            if engine.knocked:
-                engine = self._new_engine(rig, frame.number, engine.next_particle)
+            engine = engine or self._new_engine(rig, frame.number, first_particle)
             engine.step(frame)
-            step += 1
+            if not engine.knocked:
+                step += 1
+            elif frame.number <= window[0].frame:
+                engine = None  # The rig fits the window, though not the frames before it.
+            elif frame.number <= window[-1].frame:
+                return None
+            else:
+                break
         return _Found(rig, engine, step)
 
-    def _review(self, wait: bool) -> Engine | None:
+    def _review(self, wait: bool) -> Handover | None:
         while self._attempts and (wait or self._attempts[0].outcome.done()):
             try:
                 found, self._refusal, self._refusals = self._attempts[0].outcome.result(), None, 0
@@ -159,21 +166,19 @@ class MirrorSearch:
                 if self._refusals == REFUSALS:
                     raise
             if found:
-                return self._adopt(self._catch_up(found))
+                return self._hand_over(*found)
             self._attempts.popleft()
         return None
 
-    def _adopt(self, found: _Found) -> Engine:
-        engine = found.engine
-        if engine is None:
+    def _hand_over(self, rig: Rig, engine: Engine | None, step: int) -> Handover:
+        self._close()
+        if engine is None or step < self._steps - len(self._frames):
             log.warning("Frames came too fast to be tracked again in 3D, so 3D tracking starts only now.")
             self._attempts.clear()
             self._flat.finish()
-            newest = self._frames[self._steps - 1]
-            engine = self._new_engine(found.rig, newest.number, self._flat.next_particle)
-            engine.step(newest)
-        self._close()
-        return engine
+            step = self._steps - 1
+            engine = self._new_engine(rig, self._frames[step].number, self._flat.next_particle)
+        return Handover(engine, [self._frames[later] for later in range(step, self._steps)])
 
     def _close(self) -> None:
         self._over = True

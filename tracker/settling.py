@@ -1,4 +1,4 @@
-"""What leaves the tracker: each frame's particles as they are known then, and smoothed ones a little later."""
+"""What leaves the tracker: each frame's particles as known then, and smoothed ones a little later."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from .chart import locate
 from .identity import TRUSTED
-from .motion import smooth
+from .motion import SAMPLE, smooth
 from .pairing import CLASH, disagreement
 from .state import ALIVE, AXIS, ENDED, FREE, FWHM, RING, Record, inner, is_fixture, kernel, was_seen, width
 
@@ -119,7 +119,6 @@ def settle(
     clock: np.ndarray,
     scenes: np.ndarray,
     horizon: int,
-    series: np.ndarray,
     tracks: np.ndarray,
     detections: np.ndarray,
     counts: np.ndarray,
@@ -129,7 +128,7 @@ def settle(
     Each step has a line of `tracks` and of `detections`, and in `counts` the rows used in each.
     """
     scene = scenes[0]
-    axis = np.empty(1, AXIS)[0]
+    axis, series = np.empty(1, AXIS)[0], np.zeros((3, RING + 1), SAMPLE)
     end = scene.settled + len(counts)
     for i in range(scene.count):
         spot = spots[i]

@@ -56,7 +56,8 @@ AXIS = record("x v a xx xv xa vv va aa")
 # variance of a fit into its real error.
 NOISE = record("x v a fit")
 
-# One step of a spot's history. `var_u` is 0 if it was not seen.
+# One step of a spot's history, in the chart: u and e are for the filter, and allow for the neighbours' doubt;
+# x and y are what the pixels alone give. `var_u` is 0 if the spot was not seen.
 SIGHTING = np.dtype([(name, "f4") for name in ("u", "e", "var_u", "var_e", "x", "y", "peak", "size")])
 
 # One step of the clock: the frame's number and time, and the frames elapsed since the step before.
@@ -89,9 +90,11 @@ crowding .. shade, next: what its neighbours do to it; see `neighbours.survey`.
 agitation, surprise: how much more than the others it is shaken, and its latest innovation.
 home, roamed: where it was first seen, and the furthest it has been from there. offset: its e less its mate's.
 drawn, left .. bottom, due: whether and where it is subtracted from the picture, and fits still to be made.
+hits, misses: its sightings, and the steps since the latest.
 born, last: the steps of its first and latest sighting. merged: steps spent on top of another.
-since, harmony, agreed, clashes, apart: the pair's first step, and the last without discord; how often the two have agreed; how much they have
-lately disagreed; and for how many steps they have not been seen together.
+mate, side: the slot of its other image or -1, and 0 in the direct view or 1 in the mirror.
+since, harmony: the pair's first step, and its latest without discord. agreed: how often the two have agreed.
+clashes, apart: how much they have lately disagreed, and for how many steps they have not been seen together.
 """
 
 # What is usual in a view: the squared common shift of its spots, the share found again, and their number.
@@ -115,7 +118,8 @@ SCENE = record(
 dt: frames since the last step. ceiling: the brightest grey level so far. area: of the picture.
 typical_peak, twinkle: the peak of a common spot, and the relative variance of a peak from frame to frame.
 elongation: the mean of (a² − b²) / (a² + b²) over spots with axes a and b.
-birth_rate: new spots a frame. speed: the mean square velocity on one axis. moving: whether some spots have moved.
+birth_rate: new spots a frame. speed: the mean square velocity on one axis.
+moving: whether some spots have moved.
 tolerance, loosest: the variance of a true pair's offset, and its limit. ratio: log of a reflection's dimming.
 focal .. scale, lens, basis, world: see `chart`.
 count: slots in use, free ones among them. settled: steps stored so far. hot: hot pixels known.

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from ..proto.errors import EmberlineError
-from ..proto.frames import MAX_PIXELS, Frame
+from ..proto.frames import Frame
 from ..proto.rig import Rig
 from ..proto.rows import TRACK, as_table
 from ..proto.segments import RigState, Segment, main_segments
@@ -19,20 +19,19 @@ from ..proto.units import PIXELS, Length
 from .calibration import find_mirror
 from .calibration.particles import ANGLES
 from .engine import Engine, Settled
-from .search import MirrorSearch
+from .intake import Intake
+from .search import Handover, MirrorSearch
 
 if TYPE_CHECKING:
     import pandas as pd
 
 log = logging.getLogger(__name__)
 
-SMALLEST_SIDE = 16
-
 
 class Tracker:
     """Tracks a stream of frames.
 
-    `step` gives each frame's particles at once. `collect` gives the smoothed rows to store, a fixed lag later.
+    `step` gives each frame's particles at once. `collect` gives the smoothed rows, a fixed lag later.
 
     fps             frames captured in a second
     scale           the length of a pixel; without it, lengths are pixels
@@ -71,8 +70,7 @@ class Tracker:
         self._engine: Engine | None = None
         self._search: MirrorSearch | None = None
         self._settled: list[Settled] = []
-        self._format: tuple[tuple[int, ...], np.dtype] | None = None
-        self._last = -1, -math.inf
+        self._intake = Intake(mask, self._rig)
 
     @property
     def unit(self) -> str:
@@ -90,22 +88,11 @@ class Tracker:
 
     def step(self, frame: Frame) -> Tracks:
         """Track the next frame, and return its particles as they are known now."""
-        self._check(frame)
+        self._intake.check(frame)
         if self._engine is None:
-            self._engine = self._open(
-                self._first.index, self._first.state, self._rig, frame.number, self._first_particle
-            )
-        engine = self._engine
-        engine.step(frame)
-        if engine.knocked:
-            engine = self._engine = self._after_knock(engine, frame)
-        tracks = engine.tracks(frame)
-        if self._search:
-            if found := self._search.add(frame, tracks):
-                return self._adopt(found).tracks(frame)
-            if (limit := self._search.id_limit) is not None and engine.next_particle > limit:
-                return engine.tracks(frame, below=limit)
-        return tracks
+            first = self._first
+            self._engine = self._open(first.index, first.state, self._rig, frame.number, self._first_particle)
+        return self._track(frame)
 
     def collect(self) -> list[Settled]:
         """What has become final since the last call, oldest first."""
@@ -119,17 +106,30 @@ class Tracker:
 
     def finish(self) -> list[Settled]:
         """End the stream, and return all that has not been collected."""
-        if self._search and (found := self._search.finish()):
-            self._adopt(found)
+        while self._search and (handover := self._search.finish()):
+            self._adopt(handover)
         if self._engine:
             self._engine.finish()
         return self.collect()
 
+    def _track(self, frame: Frame) -> Tracks:
+        assert self._engine
+        self._engine.step(frame)
+        if self._engine.knocked:
+            self._engine = self._after_knock(self._engine, frame)
+        tracks = self._engine.tracks(frame)
+        if self._search is None:
+            return tracks
+        if handover := self._search.add(frame, tracks):
+            self._adopt(handover)
+            return self._engine.tracks(frame)
+        limit = self._search.id_limit
+        return self._engine.tracks(frame, limit) if limit and self._engine.next_particle > limit else tracks
+
     def _open(
         self, index: int, state: RigState, rig: Rig | None, first_frame: int, first_particle: int
     ) -> Engine:
-        assert self._format
-        shape = self._format[0]
+        shape = self._intake.shape
         segment = Segment(index=index, state=state, first_frame=first_frame)
         engine = Engine(segment, rig, self._scale, self._fps, shape, self._mask, first_particle)
         if rig is None and not self._single_view:
@@ -145,15 +145,17 @@ class Tracker:
             )
         return engine
 
-    def _adopt(self, engine: Engine) -> Engine:
+    def _adopt(self, handover: Handover) -> None:
         self._settled = self.collect()
-        self._engine, self._rig, self._search = engine, engine.rig, None
-        return engine
+        self._engine, self._rig, self._search = handover.engine, handover.engine.rig, None
+        for frame in handover.frames:
+            self._track(frame)
 
     def _after_knock(self, old: Engine, frame: Frame) -> Engine:
         if old.has_settled:
             log.warning(
-                f"The camera or mirror has moved by frame {frame.number}: tracking in 2D until it is calibrated again."
+                f"The camera or mirror has moved by frame {frame.number}: "
+                "tracking in 2D until the particles give a new rig."
             )
         else:
             log.warning("The rig does not fit this footage: tracking in 2D until the particles give another.")
@@ -162,36 +164,6 @@ class Tracker:
         engine = self._open(old.segment.index + 1, "knocked", None, frame.number, old.next_particle)
         engine.step(frame)
         return engine
-
-    def _check(self, frame: Frame) -> None:
-        pixels = frame.pixels
-        if self._format is None:
-            _check_picture(pixels, self._mask, self._rig)
-            self._format = pixels.shape, pixels.dtype
-        elif (pixels.shape, pixels.dtype) != self._format:
-            raise EmberlineError(
-                f"Frame {frame.number} differs from the first in size or depth: track it separately."
-            )
-        if frame.number <= self._last[0] or not self._last[1] <= frame.t < math.inf:
-            raise EmberlineError(f"Frame {frame.number} is out of order: numbers and times must rise.")
-        self._last = frame.number, frame.t
-
-
-def _check_picture(pixels: np.ndarray, mask: np.ndarray | None, rig: Rig | None) -> None:
-    if pixels.ndim != 2 or pixels.dtype not in (np.uint8, np.uint16):
-        raise EmberlineError(
-            f"A frame of {pixels.dtype} with shape {pixels.shape} cannot be tracked: give rows of uint8 or uint16."
-        )
-    size = pixels.shape[::-1]
-    if min(size) < SMALLEST_SIDE or pixels.size > MAX_PIXELS:
-        raise EmberlineError(
-            f"Frames of {size[0]} x {size[1]} cannot be tracked: each side needs {SMALLEST_SIDE} pixels, and the whole at most {MAX_PIXELS:,}."
-        )
-    for name, other in (("mask", mask is not None and mask.shape[::-1]), ("rig", rig and rig.image_size)):
-        if other and other != size:
-            raise EmberlineError(
-                f"The {name} is for pictures of {' x '.join(map(str, other))}, but these are {size[0]} x {size[1]}: make it from this footage."
-            )
 
 
 def track(
@@ -235,7 +207,7 @@ def _grey(picture: np.ndarray) -> np.ndarray:
 
 def warm_up() -> None:
     """Compile every kernel, or load it from the cache, by tracking a few frames of one spot."""
-    size = 4 * SMALLEST_SIDE
+    size = 64
     rig = Rig(
         unit=PIXELS,
         image_size=(size, size),

@@ -7,7 +7,7 @@ import numpy as np
 from .chart import departure, place
 from .detection import is_visible, least_peak
 from .fitting import CROWDED
-from .motion import observe, start
+from .motion import UNKNOWN, observe, start
 from .neighbours import MOST_NEAR, near
 from .state import (
     ALIVE,
@@ -25,8 +25,8 @@ from .state import (
     width,
 )
 
-PATIENCE = 16
-"""Steps for which a particle may go unseen in every view."""
+PATIENCE, PAIR_PATIENCE = 16, 40
+"""Steps for which a single spot may go unseen, and a pair in both views."""
 STUCK = 24
 """Steps on top of each other in every view, after which two particles are one."""
 BLENDED = 0.35
@@ -34,7 +34,9 @@ BLENDED = 0.35
 ROUGHEST = 0.2
 """Residuals above this share of the peak show that the Gaussian sits on something else."""
 NEIGHBOURHOOD = 40.0
+"""Pixels within which other spots suggest a new one's velocity."""
 MOST_AGITATION = 100.0
+"""Surprises multiply a spot's own motion noise by up to this, and calm brings it back to 1."""
 
 
 @inner
@@ -66,8 +68,8 @@ def _launch(spot: Record, spots: np.ndarray, scene: Record, grid: np.ndarray, fo
     u, e = sum_u / (count + 0.5), sum_e / (count + 0.5)
     spread = (squares - 0.5 * (u * sum_u + e * sum_e) + scene.speed) / (count + 0.5)
     place(spot, scene)
-    start(spot.u, spot.u.x, 1e4, u, 1.5 * spread, scene.noise)
-    start(spot.e, spot.e.x, 1e4, e, 1.5 * spread, scene.noise)
+    start(spot.u, spot.u.x, UNKNOWN, u, 1.5 * spread, scene.noise)
+    start(spot.e, spot.e.x, UNKNOWN, e, 1.5 * spread, scene.noise)
     spot.home_x, spot.home_y = spot.x, spot.y
 
 
@@ -136,9 +138,14 @@ def _remember(spot: Record, sighting: Record, scene: Record) -> None:
 @inner
 def _is_over(spot: Record, spots: np.ndarray) -> bool:
     if spot.mate < 0:
-        return spot.misses > min(spot.hits - CONFIRMED, PATIENCE) and spot.misses > 0 or spot.merged > STUCK
+        return spot.misses > min(max(spot.hits - CONFIRMED, 0), PATIENCE) or spot.merged > STUCK
     mate = spots[spot.mate]
-    return min(spot.misses, mate.misses) > 2.5 * PATIENCE or min(spot.merged, mate.merged) > STUCK
+    return min(spot.misses, mate.misses) > PAIR_PATIENCE or min(spot.merged, mate.merged) > STUCK
+
+
+@inner
+def _is_new_particle(spot: Record, scene: Record) -> bool:
+    return spot.particle < 0 and spot.hits >= CONFIRMED and not is_fixture(spot, scene)
 
 
 @kernel
@@ -179,9 +186,8 @@ def update(spots: np.ndarray, history: np.ndarray, scenes: np.ndarray) -> None:
             spot.status = ENDED if spot.particle >= 0 else FREE
             if spot.mate >= 0:
                 spots[spot.mate].status = ENDED
-        elif spot.status == ALIVE and scene.views == 1 and spot.particle < 0:
-            if spot.hits >= CONFIRMED and not is_fixture(spot, scene):
-                spot.particle, spot.since = scene.next_particle, spot.born
-                scene.next_particle += 1
+        elif spot.status == ALIVE and scene.views == 1 and _is_new_particle(spot, scene):
+            spot.particle, spot.since = scene.next_particle, spot.born
+            scene.next_particle += 1
         count = i + 1 if spot.status != FREE else count
     scene.count = count

@@ -1,0 +1,57 @@
+"""What the tracker asks of its frames."""
+
+import math
+
+import numpy as np
+
+from ..proto.errors import EmberlineError
+from ..proto.frames import MAX_PIXELS, Frame
+from ..proto.rig import Rig
+
+SMALLEST_SIDE = 16
+
+
+class Intake:
+    """Checks that frames are grey, alike, in order, and of the size of the mask and the rig."""
+
+    def __init__(self, mask: np.ndarray | None, rig: Rig | None) -> None:
+        self.shape: tuple[int, ...] = ()
+        self._sizes = {"mask": None if mask is None else np.shape(mask)[::-1], "rig": rig and rig.image_size}
+        self._dtype: np.dtype | None = None
+        self._number, self._t = -1, -math.inf
+
+    def check(self, frame: Frame) -> None:
+        pixels = frame.pixels
+        if self._dtype is None:
+            self._check_first(pixels)
+            self.shape, self._dtype = pixels.shape, pixels.dtype
+        elif pixels.shape != self.shape or pixels.dtype != self._dtype:
+            raise EmberlineError(
+                f"Frame {frame.number} differs from the first in size or depth: track it separately."
+            )
+        if frame.number <= self._number or not self._t <= frame.t < math.inf:
+            raise EmberlineError(f"Frame {frame.number} is out of order: numbers and times must rise.")
+        self._number, self._t = frame.number, frame.t
+
+    def _check_first(self, pixels: np.ndarray) -> None:
+        if pixels.ndim != 2 or pixels.dtype not in (np.uint8, np.uint16):
+            raise EmberlineError(
+                f"A frame of {pixels.dtype} with shape {pixels.shape} cannot be tracked: "
+                "give rows of uint8 or uint16."
+            )
+        size = pixels.shape[::-1]
+        if min(size) < SMALLEST_SIDE or pixels.size > MAX_PIXELS:
+            raise EmberlineError(
+                f"Frames of {_in_words(size)} cannot be tracked: each side needs {SMALLEST_SIDE} pixels, "
+                f"and the whole at most {MAX_PIXELS:,}."
+            )
+        for name, other in self._sizes.items():
+            if other is not None and other != size:
+                raise EmberlineError(
+                    f"The {name} is for pictures of {_in_words(other)}, but these are {_in_words(size)}: "
+                    "make it from this footage."
+                )
+
+
+def _in_words(size: tuple[int, ...]) -> str:
+    return " x ".join(map(str, size))
