@@ -1,6 +1,6 @@
 """The tracker's accuracy on simulated scenes: `python benchmarks/study_tracker.py [PART...]`.
 
-The parts are rigs, density (which also draws docs/images/tracking-density.png), hardships, physics and single.
+The parts are rigs, density (which draws docs/images/tracking-density.png), hardships, physics and single.
 """
 
 import logging

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from emberline.acquire.simulator import Scene, Simulation
-from emberline.tracker import chart, linking, motion
+from emberline.tracker import chart, learning, linking, motion
 from emberline.tracker.state import AXIS, NOISE, SCENE, SPOT
 
 
@@ -48,9 +48,9 @@ def test_smoother_equals_the_posterior_of_the_whole_series():
 @pytest.mark.parametrize(("name", "integrations"), [("x", 1), ("v", 2)])
 def test_learning_tells_brownian_from_smooth_motion(name, integrations):
     rng = np.random.default_rng(1)
-    fine = rng.normal(scale=np.sqrt(0.5 / 10), size=(64, 10 * motion.LEARN_STEPS)).cumsum(axis=1)
+    fine = rng.normal(scale=np.sqrt(0.5 / 10), size=(64, 10 * learning.LEARN_STEPS)).cumsum(axis=1)
     path = fine if integrations == 1 else fine.cumsum(axis=1) / 10
-    series = np.zeros((64, motion.LEARN_STEPS), motion.SAMPLE)
+    series = np.zeros((64, learning.LEARN_STEPS), motion.SAMPLE)
     series["z"], series["var"], series["dt"] = (
         path[:, ::10] + rng.normal(scale=0.03, size=series.shape),
         7e-4,
@@ -58,7 +58,7 @@ def test_learning_tells_brownian_from_smooth_motion(name, integrations):
     )
     scenes = np.zeros(1, SCENE)
     scenes["noise"] = (0.05, 0.05, 0.05, 1.0)
-    motion.learn(series, motion.LEARN_STEPS, scenes, (3.0,) * 8 + (1.3,) * 4)
+    learning.learn(series, learning.LEARN_STEPS, scenes, (3.0,) * 8 + (1.3,) * 4)
     noise = scenes["noise"][0]
     assert noise[name] == pytest.approx(0.5, rel=0.25)
     assert noise["x"] + noise["v"] + noise["a"] - noise[name] < 0.1

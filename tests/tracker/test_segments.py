@@ -119,8 +119,9 @@ def live_with_slow_calibration(clip, monkeypatch, release_at):
     return settled + tracker.finish()
 
 
-def test_a_live_run_stores_what_its_replay_does(monkeypatch):
-    _, clip = filmed(420, empty=(0, 0.5))
+@pytest.mark.parametrize("knock_at", [None, 1.3])
+def test_a_live_run_stores_what_its_replay_does(monkeypatch, knock_at):
+    _, clip = filmed(420, empty=(0, 0.5), knock_at=knock_at)
     replayed = run_tracker(clip, fps=210)
     live = live_with_slow_calibration(clip, monkeypatch, release_at=330)
     assert segments(live) == segments(replayed)
