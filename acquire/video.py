@@ -33,9 +33,7 @@ _ADVICE = {".mp4": _NO_INDEX, ".mov": _NO_INDEX, ".cine": "Save it again as Cine
 def open_container(path: Path) -> InputContainer:
     """The file, if it holds a video of a size that Emberline takes."""
     try:
-        container = av.open(
-            f"file:{path}", container_options={"format_whitelist": _FORMATS}, metadata_errors="replace"
-        )
+        container = av.open(f"file:{path}", container_options={"format_whitelist": _FORMATS})
     except FFmpegError as error:
         if not os.access(path, os.R_OK):
             raise EmberlineError(f"You may not read {path}. Check its permissions.") from error
