@@ -1,12 +1,10 @@
 """The report on a run or a table of tracks."""
 
-from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from .. import generator, infer
 from ..infer.statistics import Summary, summarise
@@ -16,6 +14,7 @@ from ..proto.tables import Dataset, load
 from . import track_figures as figures
 from .comparison import compare, longest_paths
 from .estimate_figure import estimates_figure
+from .excerpts import all_tracks, start_of
 from .figure import Figure
 from .flow_figures import flow_figure, mean_flow_figure
 from .page import Section, write_page
@@ -29,9 +28,6 @@ if TYPE_CHECKING:
 
 # How many tracks are drawn and how many points of each, by dimensions. In 3D they hide one another.
 SHOWN = {2: (150, 300), 3: (20, 1100)}
-# The drawn tracks and the estimates rest on the start of the data, so a long run takes no longer.
-EXCERPT_POINTS = 150_000
-FEWEST_FRAMES = 30
 
 
 def write_report(
@@ -45,7 +41,7 @@ def write_report(
     model = generator.load_model(model) if isinstance(model, str | Path) else model
     # First, because a model that does not suit the data should be refused before the long pass.
     comparison = [_model(model, dataset)] if model else []
-    units, summary = Units.of(dataset.unit, dataset.fps is not None), summarise(dataset.track_chunks())
+    units, summary = Units.of(dataset.unit, dataset.fps is not None), summarise(all_tracks(dataset))
     sections = [_tracks(dataset, units)]
     if len(summary.velocities()):
         sections += [_msd(summary, units), _velocities(summary, units, bool(dataset.run))]
@@ -76,21 +72,8 @@ def _quality(dataset: Dataset, summary: Summary, units: Units) -> Section:
     return Section("Data quality", facts=facts, figures=[figures.quality_figure(summary, units)])
 
 
-def _start_of(chunks: Iterator[pd.DataFrame]) -> pd.DataFrame:
-    """The first frames, with about `EXCERPT_POINTS` rows, but enough frames to see motion in."""
-    rows = next(chunks)
-    for chunk in chunks:
-        rows = pd.concat([rows, chunk], ignore_index=True)
-        if len(rows) >= EXCERPT_POINTS:
-            break
-    frame = rows["frame"].to_numpy()
-    if len(frame) <= EXCERPT_POINTS:
-        return rows
-    return rows.loc[frame <= max(frame[EXCERPT_POINTS], frame[0] + FEWEST_FRAMES)]
-
-
 def _tracks(dataset: Dataset, units: Units) -> Section:
-    rows = _start_of(dataset.track_chunks())
+    rows = start_of(dataset.track_chunks())
     count, steps = SHOWN[dataset.dimensions]
     paths = longest_paths(rows, count, steps)
     caption = (
@@ -174,7 +157,7 @@ def _estimates(dataset: Dataset, units: Units) -> Section:
     if dataset.run and len(rows := dataset.run.estimates()):
         drawn.append(estimates_figure(rows.to_records(index=False), dataset.dimensions, units))
     try:
-        fps, points = dataset.require_fps(), _start_of(dataset.point_chunks())
+        fps, points = dataset.require_fps(), start_of(dataset.point_chunks())
         estimates = infer.estimate(points, fps=fps, unit=dataset.unit)
         flow = infer.flow_map(points, fps=fps, unit=dataset.unit)
     except EmberlineError as error:
