@@ -4,7 +4,7 @@ import argparse
 import time
 
 import numpy as np
-from measure import SAMPLES, print_table
+from measure import print_table
 from study_infer_scenes import closed_cloud, open_window, paper_gradient, windows
 
 from emberline import infer

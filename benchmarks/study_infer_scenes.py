@@ -77,6 +77,25 @@ def closed_cloud(variance, frames=2, *, points=400, dimensions=2, gradient=None,
     return result
 
 
+def vortex_velocity(positions, speed, side):
+    """Four counter-rotating Taylor-Green cells in a square of this side."""
+    x, y = 2 * np.pi / side * positions.T
+    return speed * np.column_stack([np.sin(x) * np.cos(y), -np.cos(x) * np.sin(y)])
+
+
+def vortices(variance, frames, *, speed, points=900, seed=0):
+    """Brownian particles in those cells, 5% of them missed."""
+    random, side = np.random.default_rng(seed), np.sqrt(points)
+    cloud, result = random.uniform(0, side, (points, 2)), []
+    for _ in range(frames):
+        result.append(random.permutation(cloud[random.random(points) > 0.05] % side))
+        for _ in range(SUBSTEPS):
+            middle = cloud + vortex_velocity(cloud, speed, side) / (2 * SUBSTEPS)
+            kick = random.normal(0, np.sqrt(variance / SUBSTEPS), cloud.shape)
+            cloud = cloud + vortex_velocity(middle, speed, side) / SUBSTEPS + kick
+    return result
+
+
 def windows(frames, fps, batch=20):
     """The live estimates, when these frames arrive in batches."""
     window, found = Window(fps=fps, dimensions=frames[0].shape[1], unit="mm"), []

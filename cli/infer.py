@@ -46,9 +46,10 @@ def infer(
 
 
 def _lines(estimates: "Estimates") -> Iterator[str]:
-    yield f"{estimates.dimensions}D, {estimates.points:,.0f} points a frame, {estimates.pairs:,} pairs of frames used\n"
+    used = f"{estimates.points:,.0f} points a frame, {estimates.pairs:,} pairs of frames used"
+    yield f"{estimates.dimensions}D, {used}\n"
     yield f"{'':16} {'estimate':>10}   {'95% interval':^24}"
-    remarks = dict.fromkeys(SHARES, "of the points, from one frame to the next")
+    remarks: dict[str, str] = dict.fromkeys(SHARES, "of the points, from one frame to the next")
     if estimates.best_assignment is not None:
         remarks["step_variance"] = f"the best assignment gives {estimates.best_assignment:.4g}"
     if estimates.diffusivity_lags:
@@ -69,7 +70,8 @@ def _entries(name: str, quantity: "Quantity", remark: str) -> Iterator[str]:
     for index in np.ndindex(bounds.shape[1:]):
         axes = "".join((("yz", "zx", "xy") if name == "shear" else "xyz")[axis] for axis in index)
         value, low, high = bounds[:, *index]
-        yield f"{f'{title} {axes}':16} {value:10.4g}   {low:10.4g} to {high:<10.4g} {quantity.unit:7} {remark}".rstrip()
+        numbers = f"{value:10.4g}   {low:10.4g} to {high:<10.4g}"
+        yield f"{f'{title} {axes}':16} {numbers} {quantity.unit:7} {remark}".rstrip()
 
 
 def _map_lines(field: "FlowMap") -> Iterator[str]:

@@ -5,24 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from .density import Box, Density, evenly_spread
+from .density import Density
+from .view import View
 
-STRAY_SHARE = 0.005
 MAX_PROBES = 16_384
 
 
 def ranges(begin: np.ndarray, count: np.ndarray) -> np.ndarray:
     """The runs `begin[k]` to `begin[k] + count[k]`, one after another."""
     return np.repeat(begin - (np.cumsum(count) - count), count) + np.arange(count.sum())
-
-
-def in_view(positions: np.ndarray) -> np.ndarray:
-    """False for the odd point (n, d) that lies so far from the rest that it would stretch the view."""
-    sample = np.sort(positions[:: 1 + len(positions) // 1000], axis=0)
-    strays = int(STRAY_SHARE * len(sample))
-    low, high = sample[strays], sample[-1 - strays]
-    reach = (high - low).max() or np.inf
-    return Box(low - reach, high + reach).holds(np.ascontiguousarray(positions.T))
 
 
 @dataclass(frozen=True)
@@ -35,7 +26,7 @@ class Cloud:
     """(n,) for each point, the place of its frame in `numbers`; ascending."""
     points: np.ndarray
     """(d, n)"""
-    box: Box
+    view: View
     density: Density
     seen: np.ndarray
     """How many points each frame has in the whole view, and `level` how many it is expected to have."""
@@ -54,11 +45,11 @@ class Cloud:
         points = np.ascontiguousarray(positions.T, float)
         opens = np.diff(frame, prepend=frame[0] - 1) > 0
         slot = np.cumsum(opens) - 1
-        box = Box.around(points)
-        density = Density.fit(points, slot, box, grid)
+        view = View.around(points)
+        density = Density.fit(points, slot, view, grid)
         seen = np.bincount(slot)
         level = _levels(seen)
-        probes = evenly_spread(box, min(len(slot) // 8 + 256, MAX_PROBES))
+        probes = view.lattice(min(len(slot) // 8 + 256, MAX_PROBES))
         weights = density.mean_at(probes)
         expected = level[slot] * density.at(points, slot)
         return cls(
@@ -66,7 +57,7 @@ class Cloud:
             t[opens],
             slot,
             points,
-            box,
+            view,
             density,
             seen,
             level,
@@ -75,15 +66,15 @@ class Cloud:
             weights / weights.sum(),
         )
 
-    def within(self, box: Box) -> "Cloud":
+    def within(self, view: View) -> "Cloud":
         """The same frames, seen through a smaller window."""
-        box = Box(np.maximum(box.low, self.box.low), np.minimum(box.high, self.box.high))
-        inside = np.flatnonzero(box.holds(self.points))
+        view = View(np.maximum(view.low, self.view.low), np.minimum(view.high, self.view.high))
+        inside = np.flatnonzero(view.holds(self.points))
         points = self.points.take(inside, axis=1)
         probes = points[:, :: 1 + len(inside) // MAX_PROBES]
         weights = np.full(probes.shape[1], len(inside) / len(self.slot) / max(probes.shape[1], 1))
         parts = {"slot": self.slot[inside], "expected": self.expected[inside]}
-        return replace(self, points=points, box=box, probes=probes, probe_weights=weights, **parts)
+        return replace(self, points=points, view=view, probes=probes, probe_weights=weights, **parts)
 
     @cached_property
     def counts(self) -> np.ndarray:

@@ -16,7 +16,7 @@ from .pairs import Pairs
 from .search import refine, search
 from .summary import summarise
 
-POINTS_READ = 600_000
+POINTS_READ, BURST = 600_000, 256
 POINTS_FITTED = 100_000
 """For each lag. By then the statistical error is smaller than what the model leaves out."""
 POINTS_ASSIGNED = 10_000
@@ -27,13 +27,17 @@ SAMPLING_NOISE = 0.2
 Progress = Callable[[str, float], None]
 
 
+def silent(task: str, done: float) -> None:
+    """The `Progress` that shows nothing."""
+
+
 def estimate(
     source: Source,
     fps: float | None = None,
     *,
     closed: bool = False,
     unit: str | None = None,
-    progress: Progress | None = None,
+    progress: Progress = silent,
 ) -> Estimates:
     """Diffusion, drift and velocity gradient from positions alone, with 95% intervals.
 
@@ -41,18 +45,19 @@ def estimate(
     (n, 2) or (n, 3) array for each frame. `fps` is needed where it gives no times. `closed` says that every
     particle is in every frame. `progress` is told what is being done, and the share that is done.
     """
-    progress = progress or (lambda _doing, _done: None)
     progress(TASK, 0.0)
-    cloud, origin, unit, gap, last = observe(source, fps, unit, closed, POINTS_READ)
+    cloud, origin, unit, gap, last = observe(source, fps, unit, closed, POINTS_READ, BURST)
     pairs = Pairs.at_lag(cloud, cloud, gap, closed)
     fits = fit_lags(pairs, gap, None, MAX_LAGS, progress)
     if fits:
         last["best_assignment"] = _best_assignment(pairs.thinned(POINTS_ASSIGNED), fits[0].motion) / gap
-        last["gained"] = cloud.level[pairs.second].sum() / cloud.level[pairs.first].sum()
-    return summarise(fits, unit, cloud.box.centre, origin, points=cloud.seen.mean(), **last)
+        last["ceilings"] = pairs.before.ceiling.mean(), pairs.after.ceiling.mean()
+    return summarise(fits, unit, cloud.view.centre, origin, points=cloud.seen.mean(), **last)
 
 
-def fit_lags(pairs: Pairs, lag: int, start: Motion | None, most: int, progress: Progress) -> list[Fit]:
+def fit_lags(
+    pairs: Pairs, lag: int, start: Motion | None, most: int, progress: Progress = silent
+) -> list[Fit]:
     """Fit these pairs, and those of doubling lags for as long as they determine anything.
 
     Only the first lag fits the flow, from `start` or else by a search; the others follow it.

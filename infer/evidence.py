@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .fitting import Curvature, Optimum
+from .fitting import Curvature, Optimum, variance_limits
 from .likelihood import Evaluation, evaluate
 from .motion import LOG_VARIANCE, LOST, Motion
 from .pairs import Pairs
@@ -35,6 +35,8 @@ class Evidence:
     doubt: float
     noise: float
     """The share that sampling adds to the variance of the gradient."""
+    floor: float
+    """The least variance that is told from none."""
     frames: np.ndarray
     """For each pair, the number of its later frame; then its duration, its share of `information` and
     `matched`, and its gradient."""
@@ -55,6 +57,7 @@ class Evidence:
             sampled.matched,
             sampled.doubt,
             noise,
+            variance_limits(pairs)[0],
             *by_pair,
             sampled.scores[:, free],
         )
@@ -115,7 +118,7 @@ def _bethe_curvature(pairs: Pairs, optimum: Optimum, flow: bool) -> Curvature:
     relative = falls[:, free] @ unit.T / length
     values, vectors = np.linalg.eigh((relative + relative.T) / 2)
     relative = vectors * np.clip(values, 2e-3, 2.0) @ vectors.T
-    # What loops add about log T, to within a fifth in simulated clouds. With enough pairs, `pool` measures it.
+    # What loops add about log T, to within a fifth in simulated clouds. Given many pairs, `pool` measures it.
     loops = 0.7 * (2 / motion.dimensions) ** 2 * min(at.doubt, 1) ** 4
     relative[LOG_VARIANCE, LOG_VARIANCE] += loops / np.linalg.inv(relative)[LOG_VARIANCE, LOG_VARIANCE]
     return Curvature(free, relative)

@@ -13,7 +13,7 @@ MAX_CROWDING = 3.0
 MIN_STEP = 1e-7
 """The smallest step that is told from none, as a share of the view."""
 MAX_ITERATIONS = 60
-CONVERGED = 0.05
+CONVERGED = 0.3
 """The χ² that one more step would gain."""
 
 
@@ -58,13 +58,13 @@ class Optimum(NamedTuple):
 
 
 def variance_limits(pairs: Pairs) -> tuple[float, float]:
-    return (MIN_STEP * pairs.target.box.size.max()) ** 2, MAX_CROWDING * pairs.spacing**2
+    return (MIN_STEP * pairs.target.view.size.max()) ** 2, MAX_CROWDING * pairs.spacing**2
 
 
 def plausible(pairs: Pairs, motion: Motion) -> bool:
     """Whether the steps are short enough, and the flow gentle enough, for a fit to mean anything."""
     stretch = np.linalg.eigvals(np.eye(motion.dimensions) + motion.displacement[:, :-1])
-    return motion.variance < variance_limits(pairs)[1] and 0.3 < stretch.real.min() and abs(stretch).max() < 3
+    return motion.variance < variance_limits(pairs)[1] and stretch.real.min() > 0.3 and abs(stretch).max() < 3
 
 
 def maximise(pairs: Pairs, motion: Motion, flow: bool) -> Optimum | None:

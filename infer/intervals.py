@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from .evidence import LOOPY, Evidence
 from .motion import FLOW, LOG_VARIANCE, LOST, Motion
@@ -24,6 +25,7 @@ class Fit:
     lag: int
     seconds: float
     motion: Motion
+    floor: float
     frames: np.ndarray
     influence: np.ndarray
     """(pairs, parameters) how far each pair pulls the estimate."""
@@ -34,6 +36,11 @@ class Fit:
     def determined(self) -> bool:
         """Whether the variance is known to within a factor of two."""
         return self.covariance[LOG_VARIANCE, LOG_VARIANCE] < MAX_LOG_ERROR**2
+
+    @property
+    def still(self) -> bool:
+        """Whether the steps have no random part at all, as when a frame is repeated."""
+        return self.motion.variance < self.floor
 
     @cached_property
     def overlap(self) -> float:
@@ -83,6 +90,7 @@ def pool(evidence: Sequence[Evidence], lag: int) -> Fit:
         lag=lag,
         seconds=float(np.concatenate([each.seconds for each in evidence]).mean()),
         motion=replace(last.motion, parameters=parameters),
+        floor=last.floor,
         frames=np.concatenate([each.frames for each in evidence]),
         influence=residuals @ embed @ inverse,
         covariance=(1 + last.noise) * covariance,
@@ -129,10 +137,7 @@ def spread(fits: Sequence[Fit], which: slice) -> np.ndarray:
     apart = min(count / (2 * fit.overlap) for count, fit in zip(counts, fits, strict=True))
     freedom = int(min(MAX_FREEDOM, 0.8 * min(counts) ** (2 / 3), apart))
     if freedom < MIN_FREEDOM:
-        blocks, alone = [fit.model_covariance[which, which] for fit in fits], np.eye(len(fits))
-        return NORMAL_95**2 * sum(
-            np.kron(np.diag(row), block) for row, block in zip(alone, blocks, strict=True)
-        )
+        return NORMAL_95**2 * block_diag(*(fit.model_covariance[which, which] for fit in fits))
     middles = [fit.frames - fit.lag // 2 for fit in fits]
     clock = np.unique(np.concatenate(middles))
     waves = np.arange(1, freedom + 1)[:, None] * (np.pi / len(clock))

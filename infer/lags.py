@@ -40,6 +40,8 @@ class Growth(NamedTuple):
 def next_start(fits: Sequence[Fit], spacing: float) -> Motion | None:
     """A guess at the motion over twice the last lag, or None if that lag is not worth fitting."""
     variances = [fit.motion.variance for fit in fits]
+    if fits[-1].still:
+        return None
     if len(fits) == 1:
         return fits[0].motion.doubled(2.0)
     factor = float(np.clip(variances[-1] / variances[-2], 1, 4))

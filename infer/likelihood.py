@@ -14,17 +14,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from .belief import MAX_WEIGHT
-from .density import Box
 from .matching import Graph, add_moments, best_assignment, solve
 from .motion import FLOW, LOG_VARIANCE, LOST, Motion
 from .pairs import Pairs
 from .sampling import sample
 
 GRADIENT_PRIOR = 0.5
-"""The prior's width for each entry of the gradient, per frame. It matters only where the points say nothing."""
+"""The prior's width for each entry of the gradient, per frame. It matters only where points say nothing."""
 CLOSED_WEIGHT = 1e9
 CLOSED_CUTOFF = 15.0
 POINTS_TOGETHER = 300
@@ -44,29 +42,6 @@ class Evaluation(NamedTuple):
     @property
     def gradient(self) -> np.ndarray:
         return self.scores.sum(axis=0)
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _chance_inside(mean: np.ndarray, sigma: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """For Gaussians at `mean` (d, n), rows of: the chance of lying in a box, and the derivatives of its
-    logarithm by log σ² and by each coordinate."""
-    result = np.zeros((2 + len(mean), mean.shape[1]))
-    result[0, :] = 1.0
-    for axis in range(len(mean)):
-        for i in range(mean.shape[1]):
-            below, above = (
-                (low[axis] - mean[axis, i]) / sigma[axis],
-                (high[axis] - mean[axis, i]) / sigma[axis],
-            )
-            if below > 5 or above < -5:
-                result[0, i] = 0.0
-            elif below > -5 or above < 5:
-                chance = (math.erf(above / math.sqrt(2)) - math.erf(below / math.sqrt(2))) / 2 + 1e-300
-                at_low, at_high = math.exp(-(below**2) / 2), math.exp(-(above**2) / 2)
-                result[0, i] *= chance
-                result[1, i] += (below * at_low - above * at_high) / (2 * math.sqrt(2 * math.pi) * chance)
-                result[2 + axis, i] = (at_low - at_high) / (math.sqrt(2 * math.pi) * sigma[axis] * chance)
-    return result
 
 
 class Weights:
@@ -96,7 +71,7 @@ class Weights:
             self.excess = math.log(peak / CLOSED_WEIGHT)
             return
         self.back = np.linalg.inv(self.step)
-        self.stay = self._inside(arrival, self.covariance, pairs.target.box)
+        self.stay = pairs.target.view.chance_inside(arrival, self.covariance)
         self.origin, self.came = self.traced_back(pairs.after.points)
         self.a = 1 - self.kept * pairs.before.ceiling * self.stay[0]
         self.b = 1 - self.kept * pairs.after.ceiling * self.came[0]  # over n
@@ -106,14 +81,10 @@ class Weights:
         self.excess = max(math.log(self.gain_x.max() * self.gain_y.max() / MAX_WEIGHT), 0.0)
         self.gain_x *= math.exp(-self.excess)
 
-    @staticmethod
-    def _inside(mean: np.ndarray, covariance: np.ndarray, box: Box) -> np.ndarray:
-        return _chance_inside(mean, np.sqrt(covariance.diagonal()), box.low, box.high)
-
     def traced_back(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where later points came from, and `_chance_inside` the view there, by their own displacement."""
+        """Where later points came from, and the chance that it was in view, with its derivatives."""
         origin = self.back @ (points - self.shift)
-        came = self._inside(origin, self.back @ self.covariance @ self.back.T, self.pairs.source.box)
+        came = self.pairs.source.view.chance_inside(origin, self.back @ self.covariance @ self.back.T)
         came[2:] = -self.back.T @ came[2:]
         return origin, came
 
@@ -134,7 +105,7 @@ class Weights:
             if sweeps:
                 if pairs.closed:
                     graph.belief[:] = best_assignment(graph, len(y[j]))
-                seed = pairs.source.numbers[pairs.first[first]] * 4099 + sweeps
+                seed = int(pairs.source.numbers[pairs.first[first]]) * 4099 + sweeps
                 sample(graph.start, graph.column, graph.weight, len(y[j]), sweeps, seed, graph.belief)
             yield i, j, graph
 

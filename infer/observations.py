@@ -12,13 +12,14 @@ import pandas as pd
 from ..proto.errors import EmberlineError
 from ..proto.frames import MAX_POINTS
 from ..proto.tables import Dataset, load
-from .cloud import Cloud, in_view
+from .cloud import Cloud
+from .view import not_strays
 
 Source = str | PathLike[str] | Dataset | pd.DataFrame | Sequence[np.ndarray] | np.ndarray
 """A run or table by its path or as opened; a table of frame, [t], x, y[, z]; or an (n, d) array a frame."""
 
 UNNAMED_UNIT = "unit"
-MIN_BURST, MAX_BURST = 5, 256
+MIN_BURST = 5
 SEGMENT_GAP = 1 << 40
 """Added to frame numbers for each segment, so that no pair spans two."""
 
@@ -36,8 +37,10 @@ class Observations(NamedTuple):
     """The frame, t and segment of the last row."""
 
 
-def observe(source: Source, fps: float | None, unit: str | None, closed: bool, points: int) -> Observations:
-    """Read about `points` points at most, in bursts of successive frames from all over the source."""
+def observe(
+    source: Source, fps: float | None, unit: str | None, closed: bool, points: int, burst: int
+) -> Observations:
+    """Read about `points` points at most, in bursts of up to `burst` frames from all over the source."""
     if fps is not None and not 0 < fps < math.inf:
         raise EmberlineError(f"The frame rate must be a positive number, not {fps}.")
     if isinstance(source, str | PathLike):
@@ -47,13 +50,16 @@ def observe(source: Source, fps: float | None, unit: str | None, closed: bool, p
         chunks, unit = source.point_chunks(), unit or source.unit
     else:
         chunks = [_timed(source if isinstance(source, pd.DataFrame) else _as_table(source), fps)]
-    rows, last = _bursts(chunks, points)
+    rows, last = _bursts(chunks, points, burst)
 
     axes = [axis for axis in "xyz" if axis in rows]
     finite = np.isfinite(rows[["t", *axes]].to_numpy(float)).all(axis=1)
     if not finite.all():
         logger.warning(f"Left out {(~finite).sum():,} points whose position or time is not a number.")
         rows = rows.loc[finite]
+    if len(rows) and axes[-1] == "z" and np.ptp(rows["z"].to_numpy()) == 0:
+        logger.warning("Every point has the same z, so the estimate is in 2D.")
+        axes.pop()
     if not closed and (twice := rows.duplicated(["frame", "segment", *axes])).any():
         logger.warning(f"Left out {twice.sum():,} points that repeat another in the same frame.")
         rows = rows.loc[~twice]
@@ -64,7 +70,7 @@ def observe(source: Source, fps: float | None, unit: str | None, closed: bool, p
     numbers, counts = np.unique(frame, return_counts=True)
     _check(counts, positions, closed)
     origin = np.median(positions, axis=0)
-    near = in_view(positions)
+    near = not_strays(positions)
     cloud = Cloud.of(frame[order][near], rows["t"].to_numpy(float)[order][near], positions[near] - origin)
     gaps, often = np.unique(np.diff(numbers), return_counts=True)
     gap = gaps[np.argmax(often >= often.max() / 4)]
@@ -75,6 +81,11 @@ def _check(counts: np.ndarray, positions: np.ndarray, closed: bool) -> None:
     if len(counts) < 2:
         raise EmberlineError(
             f"Motion takes at least two frames with points in them, and there are {len(counts)}."
+        )
+    flat = np.ptp(positions, axis=0) == 0
+    if flat.any() and not flat.all():
+        raise EmberlineError(
+            f"Every point has the same {'xyz'[flat.argmax()]}. Give the axes of their motion as x and y."
         )
     if counts.max() > 1.1 * MAX_POINTS:
         raise EmberlineError(
@@ -108,7 +119,7 @@ def _timed(table: pd.DataFrame, fps: float | None) -> pd.DataFrame:
     return table if fps is None else table.assign(t=table["frame"] / fps)
 
 
-def _bursts(chunks: Iterable[pd.DataFrame], points: int) -> tuple[pd.DataFrame, dict]:
+def _bursts(chunks: Iterable[pd.DataFrame], points: int, longest: int) -> tuple[pd.DataFrame, dict]:
     """Every 2ᵏ-th burst of frames, with k as small as the budget allows, in one pass."""
     kept, last = [pd.DataFrame(columns=["frame", "t", "x", "y", "segment", "burst"])], {}
     frames, length, stride, held = 0, 0, 1, 0
@@ -120,7 +131,7 @@ def _bursts(chunks: Iterable[pd.DataFrame], points: int) -> tuple[pd.DataFrame, 
         last = {name: chunk[name].iloc[-1] for name in ("frame", "t", "segment")}
         rank = frames + np.cumsum(np.diff(chunk["frame"].to_numpy(), prepend=chunk["frame"].iloc[0]) != 0)
         if not length:
-            kept, length = [], int(np.clip(points / 4 * (rank[-1] + 1) / len(chunk), MIN_BURST, MAX_BURST))
+            kept, length = [], int(np.clip(points / 4 * (rank[-1] + 1) / len(chunk), MIN_BURST, longest))
         frames, burst = rank[-1] + 1, rank // length
         if (wanted := burst % stride == 0).any():
             kept.append(chunk.assign(burst=burst).loc[wanted])

@@ -60,4 +60,4 @@ def _motion(estimates: Estimates) -> Motion:
         [estimates.gradient.value or np.zeros((d, d)), estimates.drift.value or np.zeros(d)]
     )
     lost = min(estimates.lost.value or 0.0, estimates.new.value or 0.0)
-    return Motion.of(lag.variance.value or 0.0, lost, field * lag.seconds)
+    return Motion.of(lag.variance.value or lag.variance.high or 0.0, lost, field * lag.seconds)

@@ -22,7 +22,7 @@ def _next_random(state: np.uint64) -> np.uint64:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _edge_to(start: np.ndarray, column: np.ndarray, i: int, j: int) -> int:
+def _edge_to(start: np.ndarray, column: np.ndarray, i: int, j: int | np.int64) -> np.int64:
     """The edge from row i to column j, or NONE; without branches, so that it is vectorised."""
     found, sought = np.uint32(0), np.uint32(j)
     for e in range(np.uint64(start[i]), np.uint64(start[i + 1])):

@@ -19,12 +19,18 @@ FIRST_CROWDING = 0.5
 MIN_MATCHES = 10
 MIN_LOG_RATIO = 10.0
 MAX_LOST = 0.85
+ALL_MATCHED = 0.98
+MIN_PAIRS_TO_SHUFFLE = 6
 
 
 def search(pairs: Pairs) -> Optimum | None:
     """BP's best motion, starting from rest or from the likeliest drift; None if the pairs show none."""
     few = pairs.thinned(SAMPLE_POINTS)
-    drifts = (np.zeros(len(pairs.source.points)), _likeliest_drift(few))
+    drifts = [np.zeros(len(pairs.source.points))]
+    # A cloud that moves as a whole takes its centre along; one seen through a window only its pattern.
+    for drift in (few.after.points.mean(axis=1) - few.before.points.mean(axis=1), _likeliest_drift(few)):
+        if min(np.linalg.norm(drift - known) for known in drifts) > few.spacing / 3:
+            drifts.append(drift)
     _, start = max((_best_variance(few, drift) for drift in drifts), key=lambda found: found[0])
     return refine(pairs, start, flow=True)
 
@@ -52,13 +58,23 @@ def _is_real(pairs: Pairs, optimum: Optimum) -> bool:
     if at.matched < MIN_MATCHES:
         return False
     if pairs.closed:
-        return at.matched > 0.98 * pairs.points
-    needed = MIN_LOG_RATIO + len(motion.parameters)
-    if at.doubt > LOOPY and len(pairs) >= 6:
-        # Structure that is finer than the density's cells is shared by all frames, near in time or not.
-        strangers = replace(pairs, second=np.roll(pairs.second, len(pairs) // 2))
-        needed += max(2 * evaluate(strangers, motion).log_ratio, 0.0)
-    return at.log_ratio > needed and motion.lost < MAX_LOST
+        # Bethe's estimate of a permanent is too low to be held against zero. Unrelated frames can pass for
+        # long steps in a flow that draws the cloud together, so a cloud that does not spread needs more.
+        growth = np.mean(pairs.after.points.var(axis=1) - pairs.before.points.var(axis=1))
+        needed = MIN_LOG_RATIO * (0.5 if growth > 0.7 * motion.variance else 3)
+        stands_out = at.doubt < LOOPY or at.log_ratio > _strangers(pairs, motion) + needed
+        return stands_out and at.matched > ALL_MATCHED * pairs.points
+    # Structure that is finer than the density's cells is shared by all frames, near in time or not.
+    shared = max(_strangers(pairs, motion), 0.0) if at.doubt > LOOPY else 0.0
+    return at.log_ratio > MIN_LOG_RATIO + len(motion.parameters) + 2 * shared and motion.lost < MAX_LOST
+
+
+def _strangers(pairs: Pairs, motion: Motion) -> float:
+    """The log ratio when each frame is paired with a distant one or, for want of those, a mirrored one."""
+    if len(pairs) >= MIN_PAIRS_TO_SHUFFLE:
+        return evaluate(replace(pairs, second=np.roll(pairs.second, len(pairs) // 2)), motion).log_ratio
+    mirrored = 2 * pairs.after.points.mean(axis=1, keepdims=True) - pairs.target.points
+    return evaluate(replace(pairs, target=replace(pairs.target, points=mirrored)), motion).log_ratio
 
 
 def _best_variance(pairs: Pairs, drift: np.ndarray) -> tuple[float, Motion]:
@@ -70,35 +86,37 @@ def _best_variance(pairs: Pairs, drift: np.ndarray) -> tuple[float, Motion]:
         motion = Motion.drifting(variance, FIRST_LOST, drift)
         variance /= 5
         try:
-            log_ratio = evaluate(pairs, motion).log_ratio
+            at = evaluate(pairs, motion)
         except TooCrowdedError:
             continue
-        if log_ratio < best[0]:
+        if at.log_ratio < best[0] or (pairs.closed and at.matched < 0.8 * pairs.points):
             break
-        best = log_ratio, motion
+        best = at.log_ratio, motion
     return best
 
 
 def _likeliest_drift(pairs: Pairs) -> np.ndarray:
     """The peak of the cross-correlation between the frames, over every shift that fits in the view."""
-    box, d = pairs.target.box, len(pairs.source.points)
+    view, d = pairs.target.view, len(pairs.source.points)
     side = pairs.spacing / 2
-    while np.prod(2 * np.array(box.grid(side))) > MAX_BINS:
+    while np.prod(2 * np.array(view.grid(side))) > MAX_BINS:
         side *= 1.2
-    grid = box.grid(side)
+    grid = view.grid(side)
     padded, axes = tuple(2 * count for count in grid), tuple(range(d))
     pairs = pairs[: BINS_IN_ALL // np.prod(padded)]
-    centres = box.low[:, None] + (np.indices(grid).reshape(d, -1) + 0.5) * (box.size / grid)[:, None]
-    usual = pairs.target.density.mean_at(centres) * np.prod(box.size / grid)
+    centres = view.low[:, None] + (np.indices(grid).reshape(d, -1) + 0.5) * (view.size / grid)[:, None]
+    usual = pairs.target.density.mean_at(centres) * np.prod(view.size / grid)
 
     spectra = []
     for cloud, frames, slots in (
         (pairs.source, pairs.before, pairs.first),
         (pairs.target, pairs.after, pairs.second),
     ):
-        cell = np.repeat(np.arange(len(pairs)), frames.counts) * len(usual) + box.cell_of(frames.points, grid)
+        cell = np.repeat(np.arange(len(pairs)), frames.counts) * len(usual) + view.cell_of(
+            frames.points, grid
+        )
         images = np.bincount(cell, minlength=len(pairs) * len(usual)).reshape(len(pairs), -1)
-        excess = images - np.outer(cloud.level[slots], usual * cloud.box.holds(centres))
+        excess = images - np.outer(cloud.level[slots], usual * cloud.view.holds(centres))
         spectra.append(np.fft.rfftn(excess.astype(np.float32).reshape(-1, *grid), padded, range(1, d + 1)))
     spectrum = (spectra[0].conj() * spectra[1]).sum(axis=0)
 
@@ -110,4 +128,4 @@ def _likeliest_drift(pairs: Pairs) -> np.ndarray:
         for width in (0.6, 1.5)
     ]
     peak = np.array(np.unravel_index(np.argmax(np.maximum(*maps)), padded))
-    return ((peak + grid) % padded - grid) * box.size / grid
+    return ((peak + grid) % padded - grid) * view.size / grid

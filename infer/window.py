@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..proto.estimates import Estimates
-from .cloud import Cloud, in_view
+from .cloud import Cloud
 from .evidence import Evidence, sweeps_for, unbiased
 from .fitting import Curvature, plausible
 from .intervals import Fit, pool
@@ -22,6 +22,7 @@ from .motion import LOG_VARIANCE, LOST, Motion
 from .pairs import Pairs
 from .search import refine, search
 from .summary import summarise
+from .view import not_strays
 
 INTERVAL = 0.2
 """The most seconds of data between updates."""
@@ -112,7 +113,7 @@ class Window:
         self._frame, self._t, self._batch_frames = -1, 0.0, 0
         self._done: int | None = None
         self._grids: dict[int, tuple[int, ...]] = {}
-        self._retry = dict.fromkeys(LAGS, 0)
+        self._retry: dict[int, int] = dict.fromkeys(LAGS, 0)
 
     def add(
         self, frames: np.ndarray, times: np.ndarray, frame_of_point: np.ndarray, positions: np.ndarray
@@ -143,7 +144,7 @@ class Window:
         done, self._done = self._done, self._frame
         cloud = self._cloud(done)
         fits = self._follow(cloud, done) if cloud else []
-        centre = cloud.box.centre if cloud else np.zeros(len(self._origin))
+        centre = cloud.view.centre if cloud else np.zeros(len(self._origin))
         now = {"frame": self._frame, "t": self._t, "segment": self._segment}
         return summarise(
             fits, self._unit, centre, self._origin, points=cloud.seen.mean() if cloud else 0.0, **now
@@ -156,7 +157,7 @@ class Window:
         frame, t, positions = map(np.concatenate, zip(*self._batches, strict=True))
         first = min(done + 1 - LAGS[-1], frame[max(len(frame) - CLOUD_POINTS, 0)])
         begin = np.searchsorted(frame, max(first, self._frame - self._length + 1))
-        kept = begin + np.flatnonzero(in_view(positions[begin:]))
+        kept = begin + np.flatnonzero(not_strays(positions[begin:]))
         # The density's cells are chosen once for each length of the window.
         turn = self._frame // self._length
         cloud = Cloud.of(frame[kept], t[kept], positions.take(kept, axis=0), self._grids.get(turn))

@@ -5,7 +5,7 @@ from itertools import product
 from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from .wire import Array, Message
 
@@ -55,7 +55,7 @@ class Estimates(Message):
     """The shortest and longest lag behind the diffusivity, in seconds."""
     exponent: Quantity[float]
     """α in variance = offset + lag^α: 1 for diffusion, 2 for ballistic motion."""
-    lags: list[Lag] = []
+    lags: list[Lag] = Field(default_factory=list)
 
     centre: Vector | None = None
     """The centre of the observed region."""
@@ -76,7 +76,7 @@ class Estimates(Message):
     """The share of points with no partner in the frame before, though they came from within the view."""
     best_assignment: float | None = None
     """The step variance that the single best assignment gives, for comparison. Not computed live."""
-    notes: list[str] = []
+    notes: list[str] = Field(default_factory=list)
     """Why something is not determined, or how to read it."""
 
 
@@ -91,7 +91,7 @@ class FlowMap(BaseModel, frozen=True):
     position: Array
     """(n, d) the mean position of each cell's points, which is where its velocity holds."""
     points: Array
-    """(n,) how many points each cell's estimate rests on."""
+    """(n,) how many of the points that were read lie in each cell."""
     velocity: Array
     """(n, d)"""
     velocity_error: Array
