@@ -23,7 +23,7 @@ def load_pypylon() -> tuple[Any, Any]:
             from pypylon import genicam, pylon
     except ImportError as error:
         raise EmberlineError(
-            'Basler cameras need pypylon. Install it: pip install "emberline[basler]".'
+            "Basler cameras need pypylon: run pip install '.[basler]' in Emberline's source folder."
         ) from error
     return pylon, genicam
 

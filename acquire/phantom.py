@@ -18,7 +18,7 @@ _TICK = 2e-6  # stamps are rounded to a microsecond, so two of them may be this 
 def read_cine(path: Path) -> Footage:
     """The header's rate is the camera's, also in a film of which only every nth frame was saved."""
     with open_container(path) as container:
-        decoder = container.streams.video[0].codec_context
+        decoder = container.streams.video[0].cctx
         # FFmpeg stretches 10 to 14 bits over 16.
         stretched = decoder.format is not None and decoder.format.bits_per_pixel == 16
         spare_bits = -decoder.bits_per_coded_sample % 8 if stretched else 0

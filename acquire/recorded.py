@@ -121,7 +121,7 @@ class _Part:
             if start:
                 container.seek(int(start / rate * av.time_base))
             for picture in decoded(container):
-                if picture is not None and picture.pts is not None:
+                if picture is not None and picture.time is not None:
                     yield round(picture.time * rate), np.ascontiguousarray(grey.from_decoded(picture)[0])
 
     def verified(self, number: int, pixels: np.ndarray) -> Frame | None:

@@ -118,8 +118,9 @@ class Recorder:
             times.write(heading + COLUMNS)
             stream = video.add_stream(codec, rate)
             assert isinstance(stream, av.VideoStream)
-            stream.width, stream.height, stream.pix_fmt = self._info.width, self._info.height, layout
-            stream.thread_count = 1  # more would hold frames back, and a crash would lose them
+            encoder = stream.cctx
+            encoder.width, encoder.height, encoder.pix_fmt = self._info.width, self._info.height, layout
+            encoder.thread_count = 1  # more would hold frames back, and a crash would lose them
             for frame in frames:
                 pixels = np.ascontiguousarray(frame.pixels)
                 picture = av.VideoFrame.from_numpy_buffer(pixels, layout)

@@ -40,9 +40,9 @@ def open_container(path: Path) -> InputContainer:
         advice = _ADVICE.get(path.suffix.lower(), _GENERAL_ADVICE)
         raise EmberlineError(f"{path} is not a recording that Emberline can read. {advice}") from error
     try:
-        if not container.streams.video or container.streams.video[0].codec_context is None:
+        if not container.streams.video or (decoder := container.streams.video[0].cctx) is None:
             raise EmberlineError(f"{path} holds no video that FFmpeg can decode. Export it as AVI or MP4.")
-        check_size(path, container.streams.video[0].width, container.streams.video[0].height)
+        check_size(path, decoder.width, decoder.height)
     except EmberlineError:
         container.close()
         raise
@@ -112,7 +112,7 @@ def _ends_early(container: InputContainer, packets: int, end: int) -> bool:
 
 def decoded(container: InputContainer) -> Iterator[av.VideoFrame | None]:
     """The frames, with None for each that is damaged. Raises `TornError` if the file was cut short."""
-    decoder = container.streams.video[0].codec_context
+    decoder = container.streams.video[0].cctx
     if decoder.name == "mjpeg":
         decoder.options = dict(grey.STRICT)
     packets, end, cut, sound = 0, 0, False, True
@@ -141,7 +141,7 @@ def decoded(container: InputContainer) -> Iterator[av.VideoFrame | None]:
 
 def _shots(path: Path, frames_per_tick: float) -> Generator[Shot]:
     with open_container(path) as container:
-        container.streams.video[0].thread_type = "AUTO"
+        container.streams.video[0].cctx.thread_type = "AUTO"
         turns, damaged = None, 0
         try:
             for frame in decoded(container):

@@ -56,7 +56,7 @@ def replayed(path):
 
 def bare_decoder(path):
     with av.open(path) as container:
-        container.streams.video[0].thread_count = 1
+        container.streams.video[0].cctx.thread_count = 1
         yield from container.decode(video=0)
 
 

@@ -14,7 +14,8 @@ _LAUNCHER = """
 import os, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
-open(sys.argv[1], "w").write(f"{time.perf_counter() - start} {usage.ru_utime + usage.ru_stime} {usage.ru_maxrss}")
+figures = time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss
+print(*figures, file=open(sys.argv[1], "w"), flush=True)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 

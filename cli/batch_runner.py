@@ -53,7 +53,7 @@ def _cluster(scheduler: str, stack: ExitStack) -> Executor:
         from distributed import Client
     except ImportError as error:
         raise EmberlineError(
-            '--scheduler needs dask: run `pip install ".[cluster]"` in the checkout.'
+            "--scheduler needs dask: run pip install '.[cluster]' in Emberline's source folder."
         ) from error
     try:
         client = stack.enter_context(Client(scheduler, timeout=CONNECT_SECONDS))

@@ -18,4 +18,4 @@ def cameras(as_json: Json = False) -> None:
     if not found:
         stdout.print("No camera was found. Check the cable, and close other programs that use the camera.")
     if not find_spec("pypylon"):
-        stderr.print('To see Basler cameras too: pip install "emberline[basler]".')
+        stderr.print("To see Basler cameras too, run pip install '.[basler]' in Emberline's source folder.")

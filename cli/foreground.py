@@ -81,7 +81,7 @@ def _follow(pipeline: Pipeline) -> None:
     with subscribe(pipeline.private_telemetry, Estimates.topic) as subscriber, view or nullcontext():
         for status in pipeline:
             if not introduced and pipeline.ready and not pipeline.error:
-                introduced = True
+                introduced, next_log = True, time.monotonic() + LOG_SECONDS
                 _introduce(pipeline)
             for notice in pipeline.notices[told:]:
                 stderr.print(notice)

@@ -86,7 +86,7 @@ class Pipeline:
     def progress(self) -> Progress:
         """The tracker's counts, or the source's where no tracker runs here."""
         counting = [self.children[name] for name in ("tracker", "source") if name in self.children]
-        return (counting and counting[0].progress) or Progress()
+        return (counting[0].progress if counting else None) or Progress()
 
     @property
     def ignored(self) -> int:

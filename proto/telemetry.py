@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from .frames import SourceInfo
 from .segments import RigState
@@ -85,5 +85,5 @@ class Status(Message):
     generator: str | None = None
     """The endpoint of the generator server, if one runs."""
     ignored_messages: int = 0
-    notices: list[str] = []
+    notices: list[str] = Field(default_factory=list)
     """The latest things that the user should know, oldest first."""

@@ -8,7 +8,7 @@ import zipfile
 from importlib.util import resolve_name
 
 import pytest
-from support import REPOSITORY
+from support import EMBERLINE, REPOSITORY
 
 MAY_IMPORT = {
     "proto": set(),
@@ -42,8 +42,9 @@ def test_imports_point_one_way(package):
 
 
 def test_help_loads_nothing_slow():
-    command = "import sys; sys.argv = ['emberline', '--help']; from emberline.cli.main import emberline; emberline()"
-    done = subprocess.run([sys.executable, "-X", "importtime", "-c", command], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", EMBERLINE, "--help"], capture_output=True, text=True
+    )
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "train-export" in done.stdout and "typer" in loaded
     assert not loaded & {"numpy", "pydantic", "zmq", "pandas", "torch"}

@@ -22,7 +22,7 @@ def write_clip(path: Path, frames: Iterable[Frame], info: SourceInfo, codec: str
         pixel_format, options = LOSSY.get(codec, ("bgr0" if colour else grey, {}))
         stream = container.add_stream(codec, rate, options, width=info.width, height=info.height)
         assert isinstance(stream, av.VideoStream)
-        stream.pix_fmt = pixel_format
+        stream.cctx.pix_fmt = pixel_format
         padding = 2 ** (-info.bits % 8)  # fills 16 bits from the top
         for frame in frames:
             if colour:

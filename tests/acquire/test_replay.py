@@ -32,11 +32,11 @@ def write_video(path, pictures, codec="ffv1", rate=210, stamps=None, tick=None, 
     with av.open(path, "w", options=settings.get("muxing", {})) as container:
         container.metadata.update(settings.get("tags", {}))
         stream = container.add_stream(codec, rate, settings.get("options"))
-        stream.height, stream.width = pictures.shape[1:]
-        stream.pix_fmt = layout or {"libx264": "yuv420p", "mpeg4": "yuv420p", "mjpeg": "yuvj420p"}.get(
+        stream.cctx.height, stream.cctx.width = pictures.shape[1:]
+        stream.cctx.pix_fmt = layout or {"libx264": "yuv420p", "mpeg4": "yuv420p", "mjpeg": "yuvj420p"}.get(
             codec, grey
         )
-        stream.codec_context.time_base = tick = tick or 1 / Fraction(rate)
+        stream.cctx.time_base = tick = tick or 1 / Fraction(rate)
         if "rotation" in settings:
             stream.set_display_rotation(settings["rotation"])
         for stamp, picture in zip(range(len(pictures)) if stamps is None else stamps, pictures, strict=True):
@@ -217,7 +217,8 @@ def test_torn_video_gives_its_good_frames_and_says_where_it_ended(tmp_path, name
 
 @pytest.mark.parametrize("suffix", [".avi", ".mkv"])
 def test_video_of_a_program_that_crashed(tmp_path, suffix, caplog):
-    with av.open(tmp_path / f"open{suffix}", "w", options={"cluster_size_limit": "9999"}) as container:
+    options = {"cluster_size_limit": "9999"} if suffix == ".mkv" else {}
+    with av.open(tmp_path / f"open{suffix}", "w", options=options) as container:
         stream = container.add_stream("ffv1", 210, width=70, height=48, pix_fmt="gray")
         for picture in noise(200):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "gray")))

@@ -35,9 +35,7 @@ def test_killing_everything_loses_at_most_half_a_second(tmp_path):
     for attempt in range(int(os.environ.get("EMBERLINE_KILLS", 4))):
         out, moment = tmp_path / str(attempt), moments.randrange(FPS // 2, 2 * FPS)
         with Background("--simulate", "--out", out) as live, subscribe(live.endpoint, "tracks") as tracks:
-            last = wait_until(
-                lambda: (seen := tracks.receive(0.1)) and seen.frame >= moment and seen, pause=0
-            )
+            last = next(seen for seen in tracks if seen.frame >= moment)
             live.signal_all(signal.SIGKILL)
         run = open_run(out)
         assert run.ended is None
