@@ -42,7 +42,9 @@ def claim(settings: Settings) -> Iterator[Path | None]:
                 shutil.copyfile(given, run / "tracker" / name)
         yield run
     finally:
-        if not any(map(_holds_data, made)):
+        # Apart from the tracker, a stage may have only its record to show for a run.
+        apart = "tracker" not in settings.stages and any(map(_heard_a_stream, made))
+        if not apart and not any(map(_holds_data, made)):
             for folder in made:
                 shutil.rmtree(folder, ignore_errors=True)
             if not existed:
@@ -68,6 +70,10 @@ def with_recorded_settings(settings: Settings) -> Settings:
 
 def _holds_data(stage_folder: Path) -> bool:
     return any(path.name not in (FILE_NAME, *_KEPT.values()) for path in stage_folder.glob("[!.]*"))
+
+
+def _heard_a_stream(stage_folder: Path) -> bool:
+    return (stage_folder / FILE_NAME).exists() and StageRecord.load(stage_folder).stream is not None
 
 
 def _empty_folder(run: Path) -> Path:
