@@ -19,11 +19,12 @@ from pydantic import AfterValidator, BaseModel, PositiveFloat, PositiveInt, Vali
 from .errors import DamagedError, EmberlineError
 from .files import explain, replacing
 from .lens import distort, undistort
-from .units import METRES_PER, PIXELS
+from .units import METRES_PER, PIXELS, Length
 
 VERSION = 1
 MAX_BYTES = 1 << 16
 EDITED = "edited"
+SAME_SCALE = 0.02
 IMAGE_UP = (0.0, -1.0, 0.0)
 
 Vector = tuple[float, float, float]
@@ -131,6 +132,20 @@ class Rig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, use_attri
     def changed(self, **values: Any) -> Self:
         """A copy with other values, which are checked."""
         return self.model_validate(self.model_dump() | values)
+
+    def at_scale(self, scale: Length) -> Self:
+        """The rig in the unit of `scale`, which sizes a rig in pixels and must agree with any other."""
+        if PIXELS in (self.unit, scale.unit):
+            factor = scale.value / self.scale
+        else:
+            factor = METRES_PER[self.unit] / METRES_PER[scale.unit]
+        if abs(factor * self.scale / scale.value - 1) > SAME_SCALE:
+            raise EmberlineError(
+                f"The rig has a scale of {self.scale:.4g}{self.unit}/px, not {scale.value:g}{scale.unit}/px: "
+                "leave out --scale, or calibrate again with the right one."
+            )
+        origin = tuple(factor * value for value in self.origin)
+        return self.changed(unit=scale.unit, origin=origin, mirror_distance=factor * self.mirror_distance)
 
     def project(self, points: Any) -> np.ndarray:
         """World points (..., 3) as pixels (..., 2 views, 2): seen directly, and in the mirror."""

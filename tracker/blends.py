@@ -6,7 +6,7 @@ import numpy as np
 
 from .chart import departure
 from .detection import LEAST_CONTRAST
-from .state import ALIVE, inner, kernel
+from .state import ALIVE, Records, inner, kernel
 
 LONG = 0.3
 """The elongation of two equal spots that are 1.85 widths apart."""
@@ -25,7 +25,7 @@ def _between(image: np.ndarray, x: float, y: float) -> float:
 
 
 @kernel
-def unblend(spots: np.ndarray, scenes: np.ndarray, residual: np.ndarray) -> int:
+def unblend(spots: Records, scenes: Records, residual: np.ndarray) -> int:
     """Shrink each such spot onto its brighter end, for the next search to find the other, and count them."""
     scene = scenes[0]
     count = 0

@@ -16,6 +16,7 @@ from .loading import (
     heal,
     load,
 )
+from .state import Records
 
 MAX_SPOTS = 20_000
 GAUGE_EVERY = 16
@@ -40,9 +41,7 @@ class Canvas:
         self._searches = 0
         self._usual_peaks = [0.0] * LEVELS
 
-    def begin(
-        self, pixels: np.ndarray, dark: bool, whole: bool, spots: np.ndarray, scenes: np.ndarray
-    ) -> None:
+    def begin(self, pixels: np.ndarray, dark: bool, whole: bool, spots: Records, scenes: Records) -> None:
         """Take a new frame, and load the `whole` of it or what the spots need."""
         self._pixels, self._flip = pixels.ravel(), (1 << 8 * pixels.itemsize) - 1 if dark else 0
         # Read-only and writable arrays would each be compiled for.
@@ -54,12 +53,12 @@ class Canvas:
         self._load(WANTED, scenes)
         heal(self.hot, scenes, self.residual, self.grey)
 
-    def _load(self, kind: int, scenes: np.ndarray) -> None:
+    def _load(self, kind: int, scenes: Records) -> None:
         load(self._pixels, self.grey.shape[1], self._flip, self._tiles, kind, *self._flat, scenes)
         if self._open is not None:  # which turns masked pixels into IGNORED ones
             self.grey *= self._open
 
-    def peaks(self, scenes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    def peaks(self, scenes: Records) -> Iterator[tuple[int, np.ndarray]]:
         """The peaks of each level, finest first. The caller subtracts them before the next."""
         self._load(UNWANTED, scenes)
         self._searches += 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from .loading import around
 from .patch import IGNORED, NARROWEST, PATCH, WIDEST, draw, single
-from .state import ALIVE, CONFIRMED, FREE, Record, inner, kernel, width
+from .state import ALIVE, CONFIRMED, FREE, Record, Records, inner, kernel, width
 
 LEVELS = 4
 TILE = 32
@@ -97,9 +97,7 @@ def _stands_alone(image: np.ndarray, y: int, x: int, response: float) -> bool:
 
 
 @kernel
-def find_peaks(
-    image: np.ndarray, noise: np.ndarray, level: int, scenes: np.ndarray, peaks: np.ndarray
-) -> int:
+def find_peaks(image: np.ndarray, noise: np.ndarray, level: int, scenes: Records, peaks: np.ndarray) -> int:
     """Fill `peaks` with (column, row, response, threshold), as far as it has room, and count them all."""
     scene = scenes[0]
     count, columns = 0, image.shape[1] - 2 * MARGIN
@@ -138,9 +136,9 @@ def find_peaks(
 def plant(
     peaks: np.ndarray,
     level: int,
-    spots: np.ndarray,
-    scenes: np.ndarray,
-    hot: np.ndarray,
+    spots: Records,
+    scenes: Records,
+    hot: Records,
     residual: np.ndarray,
     grey: np.ndarray,
 ) -> int:
@@ -191,7 +189,7 @@ def is_visible(spot: Record, grey: np.ndarray) -> bool:
 
 
 @kernel
-def weed(spots: np.ndarray, scenes: np.ndarray, residual: np.ndarray, grey: np.ndarray) -> bool:
+def weed(spots: Records, scenes: Records, residual: np.ndarray, grey: np.ndarray) -> bool:
     """Erase the fits that failed: new spots that are no spots, and known ones that lost their light.
 
     Returns whether a search is called for: a spot that was seen lately has no fit, or none has.

@@ -23,7 +23,7 @@ from .patch import (
     scatter,
     single,
 )
-from .state import ALIVE, Record, inner, kernel, width
+from .state import ALIVE, Record, Records, inner, kernel, width
 
 LONGEST = 3.5
 """The limit on the ratio of its axes."""
@@ -152,7 +152,7 @@ def _refit(spot: Record, patch: Record, scene: Record) -> None:
 
 
 @kernel
-def fit(spots: np.ndarray, scenes: np.ndarray, residual: np.ndarray, grey: np.ndarray) -> None:
+def fit(spots: Records, scenes: Records, residual: np.ndarray, grey: np.ndarray) -> None:
     """Draw the spots that are due, and sweep over them until each has had its fits."""
     scene = scenes[0]
     patch = np.empty(1, PATCH)[0]

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from .state import ALIVE, CONFIRMED, ENDED, RING, Record, inner, was_seen, width
+from .state import ALIVE, CONFIRMED, ENDED, RING, Record, Records, inner, was_seen, width
 
 MEMORY = 10
 """Steps for which two spots may have been mixed up before their mates disagree."""
@@ -23,7 +23,7 @@ CLOUD = 30.0
 
 
 @inner
-def part(i: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
+def part(i: int, spots: Records, history: Records, scene: Record) -> None:
     """Make spot i and its mate single. Copies of them end when they last agreed, and are stored as usual."""
     j, copies = spots[i].mate, scene.count
     if j < 0:
@@ -46,7 +46,7 @@ def part(i: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
 
 
 @inner
-def _mix_up(j: int, m: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> tuple[int, float]:
+def _mix_up(j: int, m: int, spots: Records, history: Records, scene: Record) -> tuple[int, float]:
     """The step at which spot j may have taken over from spot m, and how unlikely that is, in spot widths.
 
     Where m was not seen, it is carried on at its last velocity, with growing allowance.
@@ -93,7 +93,7 @@ def _strangeness(new: Record, old: Record, scene: Record) -> float:
 
 
 @inner
-def _lost_particle(i: int, j: int, spots: np.ndarray, scene: Record) -> int:
+def _lost_particle(i: int, j: int, spots: Records, scene: Record) -> int:
     """The direct spot of the one lost particle that the new pair (i, j) continues, or -1."""
     direct, mirrored = spots[i], spots[j]
     best, least, second = -1, 0.0, 0.0
@@ -115,7 +115,7 @@ def _lost_particle(i: int, j: int, spots: np.ndarray, scene: Record) -> int:
 
 
 @inner
-def _exchange_pasts(j: int, m: int, when: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
+def _exchange_pasts(j: int, m: int, when: int, spots: Records, history: Records, scene: Record) -> None:
     """Give each of two spots what the other had before step `when`: its sightings, its id and its mate."""
     new, old = spots[j], spots[m]
     spare = history[len(history) - 1]
@@ -136,7 +136,7 @@ def _exchange_pasts(j: int, m: int, when: int, spots: np.ndarray, history: np.nd
 
 
 @inner
-def inherit(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
+def inherit(i: int, j: int, spots: Records, history: Records, scene: Record) -> None:
     """If the direct spot i and its new reflection j continue an earlier particle, make them that pair."""
     direct, mirrored = spots[i], spots[j]
     when_j, doubt_j = _mix_up(j, direct.mate if direct.side == 0 else -1, spots, history, scene)

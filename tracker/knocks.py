@@ -6,7 +6,7 @@ there are moving spots in both views that do not pair.
 
 import numpy as np
 
-from .state import ALIVE, ROAMING, Record, inner, kernel
+from .state import ALIVE, ROAMING, Record, Records, inner, kernel
 
 FEWEST = 4
 """With fewer particles than this, chance would look like a knock."""
@@ -19,7 +19,7 @@ TRUSTED_RIG = -1
 
 
 @inner
-def _inspect(spots: np.ndarray, scene: Record, side: int) -> tuple[bool, int, int]:
+def _inspect(spots: Records, scene: Record, side: int) -> tuple[bool, int, int]:
     """Whether one view has jumped, and how many of its spots are well paired and how many single."""
     seen = single = paired = found = 0
     shift_u = shift_e = squares = 0.0
@@ -54,7 +54,7 @@ def _inspect(spots: np.ndarray, scene: Record, side: int) -> tuple[bool, int, in
 
 
 @kernel
-def is_knocked(spots: np.ndarray, scenes: np.ndarray) -> bool:
+def is_knocked(spots: Records, scenes: Records) -> bool:
     """Whether the rig is certainly wrong, from step `scene.doubted` on. Call it before mates are compared."""
     scene = scenes[0]
     jumped, pairs, singles = False, 0, len(spots)

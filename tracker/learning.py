@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .motion import SAMPLE, run_filter
-from .state import ALIVE, AXIS, NOISE, RING, STILL, kernel, was_seen
+from .state import ALIVE, AXIS, NOISE, RING, STILL, Records, kernel, was_seen
 
 LEARN_SPOTS, LEARN_STEPS = 32, 24
 USUAL_FIT = 1.3
@@ -24,9 +24,7 @@ class Learner:
         self._series = np.zeros((2 * LEARN_SPOTS, LEARN_STEPS), SAMPLE)
         self._lessons = 0
 
-    def update(
-        self, steps: int, spots: np.ndarray, history: np.ndarray, clock: np.ndarray, scenes: np.ndarray
-    ) -> None:
+    def update(self, steps: int, spots: Records, history: Records, clock: Records, scenes: Records) -> None:
         early = self._lessons < EARLY_LESSONS[-1]
         lost = steps % 8 == 0 and scenes["birth_rate"][0] > 1 + 0.05 * scenes["count"][0]
         if not (early or lost or steps % LESSON_EVERY == 0):
@@ -41,7 +39,7 @@ class Learner:
 
 @kernel
 def recent_series(
-    spots: np.ndarray, history: np.ndarray, clock: np.ndarray, scenes: np.ndarray, series: np.ndarray
+    spots: Records, history: Records, clock: Records, scenes: Records, series: Records
 ) -> tuple[int, int]:
     """Fill `series` with the latest u and e of some moving spots, and return the rows and steps used."""
     scene = scenes[0]
@@ -65,7 +63,7 @@ def recent_series(
 
 
 @kernel
-def surprise(series: np.ndarray, length: int, scenes: np.ndarray) -> float:
+def surprise(series: Records, length: int, scenes: Records) -> float:
     """Minus the log likelihood of the series under this noise.
 
     Innovations count as Student's t with 7 degrees of freedom, so that a wrong link does little harm.
@@ -86,7 +84,7 @@ def surprise(series: np.ndarray, length: int, scenes: np.ndarray) -> float:
     return total
 
 
-def learn(series: np.ndarray, length: int, scenes: np.ndarray, strides: tuple[float, ...]) -> None:
+def learn(series: Records, length: int, scenes: Records, strides: tuple[float, ...]) -> None:
     """Move the noise towards the likeliest for these series, by a compass search on its logarithms."""
     noise = scenes[0]["noise"]
 

@@ -9,7 +9,7 @@ from .fitting import CROWDED
 from .motion import advance
 from .neighbours import MOST_NEAR, index, near
 from .patch import PATCH, draw
-from .state import ALIVE, CONFIRMED, FREE, Record, inner, kernel, record, width
+from .state import ALIVE, CONFIRMED, FREE, Record, Records, Whole, inner, kernel, record, width
 
 # A possible match of spots i and j: its odds against both staying single, and its probability.
 EDGE = record("odds to_i to_j probability", "i j")
@@ -24,7 +24,7 @@ BLURRIEST = 6.0
 
 
 @inner
-def match(edges: np.ndarray, count: int, totals: np.ndarray) -> None:
+def match(edges: Records, count: int, totals: np.ndarray) -> None:
     """The probability of each edge when a spot can be in at most one, by belief propagation.
 
     The message to i along an edge is its odds over (1 + the messages to j along j's other edges).
@@ -49,12 +49,12 @@ def _doubt(spot: Record) -> float:
 
 
 @inner
-def _restart(spot: Record, x: float, y: float, fits: int) -> None:
+def _restart(spot: Record, x: float, y: float, fits: Whole) -> None:
     spot.x, spot.y, spot.peak, spot.due = x, y, spot.usual_peak, fits
 
 
 @kernel
-def predict(spots: np.ndarray, scenes: np.ndarray) -> None:
+def predict(spots: Records, scenes: Records) -> None:
     """Advance every spot. Those predicted to well within their own width are due to be fitted there."""
     scene = scenes[0]
     for i in range(scene.count):
@@ -109,10 +109,10 @@ def _loosen(axis: Record, miss: float, scene: Record) -> None:
 
 @kernel
 def reclaim(
-    spots: np.ndarray,
-    scenes: np.ndarray,
+    spots: Records,
+    scenes: Records,
     grid: np.ndarray,
-    edges: np.ndarray,
+    edges: Records,
     totals: np.ndarray,
     residual: np.ndarray,
     grey: np.ndarray,

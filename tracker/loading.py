@@ -6,7 +6,7 @@ Most frames are not searched for new spots, and then only the tiles around known
 import numpy as np
 
 from .patch import IGNORED, REACH
-from .state import ALIVE, inner, kernel, record
+from .state import ALIVE, Records, Whole, inner, kernel, record
 
 TILE_ROWS, TILE_COLUMNS = 16, 32
 UNWANTED, WANTED, LOADED = 0, 1, 2
@@ -17,7 +17,7 @@ MOST_CREDIT = 64
 
 
 @inner
-def around(image: np.ndarray, y: int, x: int, step: int) -> float:
+def around(image: np.ndarray, y: int, x: int, step: Whole) -> float:
     """The mean of the four pixels at this distance."""
     return 0.25 * (image[y, x - step] + image[y, x + step] + image[y - step, x] + image[y + step, x])
 
@@ -34,7 +34,7 @@ def _want(tiles: np.ndarray, x: float, y: float, reach: float) -> None:
 
 
 @kernel
-def choose_tiles(tiles: np.ndarray, spots: np.ndarray, hot: np.ndarray, scenes: np.ndarray) -> None:
+def choose_tiles(tiles: np.ndarray, spots: Records, hot: Records, scenes: Records) -> None:
     """Want the tiles that a fit may reach, and those of the hot pixels."""
     for row in range(tiles.shape[0]):
         for column in range(tiles.shape[1]):
@@ -56,7 +56,7 @@ def load(
     kind: int,
     grey: np.ndarray,
     residual: np.ndarray,
-    scenes: np.ndarray,
+    scenes: Records,
 ) -> None:
     """Load the tiles of this `kind`, with their grey levels turned by `flip` so that particles are bright.
 
@@ -86,7 +86,7 @@ def load(
 
 
 @kernel
-def heal(hot: np.ndarray, scenes: np.ndarray, residual: np.ndarray, grey: np.ndarray) -> None:
+def heal(hot: Records, scenes: Records, residual: np.ndarray, grey: np.ndarray) -> None:
     """Hide the known hot pixels, and forget those that have cooled."""
     kept = 0
     for k in range(scenes[0].hot):

@@ -8,9 +8,7 @@ tracers of a smooth flow only the last.
 
 import math
 
-import numpy as np
-
-from .state import Record, inner, record
+from .state import Record, Records, inner, record
 
 MEMORY = 0.92
 """The share of its acceleration that a particle keeps from one frame to the next."""
@@ -67,7 +65,7 @@ def observe(axis: Record, z: float, var: float) -> None:
 
 
 @inner
-def run_filter(samples: np.ndarray, count: int, axis: Record, noise: Record) -> None:
+def run_filter(samples: Records, count: int, axis: Record, noise: Record) -> None:
     """Filter a series from no knowledge, leaving each prediction and innovation in its sample."""
     first = 0
     while first < count - 1 and samples[first].var == 0:
@@ -84,7 +82,7 @@ def run_filter(samples: np.ndarray, count: int, axis: Record, noise: Record) -> 
 
 
 @inner
-def smooth(samples: np.ndarray, count: int, axis: Record, noise: Record) -> None:
+def smooth(samples: Records, count: int, axis: Record, noise: Record) -> None:
     """Each sample's position and variance given the whole series (the modified Bryson–Frazier smoother).
 
     The adjoints l and L run backwards, and correct the predictions: x + P l and P − P L P.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .fitting import CROWDED
-from .state import ALIVE, CONFIRMED, Record, inner, kernel, width
+from .state import ALIVE, CONFIRMED, Record, Records, inner, kernel, width
 
 CELL = 8
 """Pixels along a cell of the grid. A cell holds its first spot, and each spot the `next`."""
@@ -22,7 +22,7 @@ def _cell(position: float, cells: int) -> int:
 
 
 @inner
-def index(spots: np.ndarray, scene: Record, grid: np.ndarray) -> None:
+def index(spots: Records, scene: Record, grid: np.ndarray) -> None:
     """Put the drawn spots in the grid."""
     for row in range(grid.shape[0]):
         for column in range(grid.shape[1]):
@@ -35,7 +35,7 @@ def index(spots: np.ndarray, scene: Record, grid: np.ndarray) -> None:
 
 
 @inner
-def near(spots: np.ndarray, grid: np.ndarray, x: float, y: float, radius: float, found: np.ndarray) -> int:
+def near(spots: Records, grid: np.ndarray, x: float, y: float, radius: float, found: np.ndarray) -> int:
     """Fill `found` with the spots within `radius` of a pixel, as far as it has room, and count them."""
     count = 0
     for row in range(_cell(y - radius, grid.shape[0]), _cell(y + radius, grid.shape[0]) + 1):
@@ -75,7 +75,7 @@ def _disturb(spot: Record, other: Record, overlap: float, closeness: float, scen
 
 
 @kernel
-def survey(spots: np.ndarray, scenes: np.ndarray, grid: np.ndarray, sweeps: int) -> None:
+def survey(spots: Records, scenes: Records, grid: np.ndarray, sweeps: int) -> None:
     """Set what each spot suffers from its neighbours, and give the crowded ones `sweeps` more fits.
 
     crowding   the summed correlation of their profiles with its own

@@ -12,7 +12,7 @@ import numpy as np
 from .identity import inherit, part
 from .linking import match
 from .motion import observe
-from .state import ALIVE, CONFIRMED, RING, STILL, Record, inner, kernel, was_seen, width
+from .state import ALIVE, CONFIRMED, RING, STILL, Record, Records, Whole, inner, kernel, was_seen, width
 
 EVIDENCE = 12
 """Steps over which two spots are compared."""
@@ -44,7 +44,7 @@ def _overrule(spot: Record, sighting: Record, mate: Record, doubt: float) -> boo
 
 
 @kernel
-def share(spots: np.ndarray, history: np.ndarray, scenes: np.ndarray) -> None:
+def share(spots: Records, history: Records, scenes: Records) -> None:
     """Check each pair's new sightings against each other, and give each mate the other's e."""
     scene = scenes[0]
     pairs, offsets, ratios = 0, 0.0, 0.0
@@ -88,7 +88,7 @@ def share(spots: np.ndarray, history: np.ndarray, scenes: np.ndarray) -> None:
 
 
 @inner
-def _odds(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> float:
+def _odds(i: Whole, j: Whole, spots: Records, history: Records, scene: Record) -> float:
     """How much likelier it is that j is the reflection of i than that they have nothing in common."""
     direct, mirrored = spots[i], spots[j]
     count = 0
@@ -120,7 +120,7 @@ def _odds(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record)
 
 
 @inner
-def _unite(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record) -> None:
+def _unite(i: int, j: int, spots: Records, history: Records, scene: Record) -> None:
     """Make j the reflection of i, as the continuation of an earlier particle if one fits."""
     direct, mirrored = spots[i], spots[j]
     if direct.mate != j:
@@ -149,9 +149,7 @@ def _unite(i: int, j: int, spots: np.ndarray, history: np.ndarray, scene: Record
 
 
 @kernel
-def pair(
-    spots: np.ndarray, history: np.ndarray, scenes: np.ndarray, edges: np.ndarray, totals: np.ndarray
-) -> None:
+def pair(spots: Records, history: Records, scenes: Records, edges: Records, totals: np.ndarray) -> None:
     """Pair the spots that are single or restless, where one choice is all but certain."""
     scene = scenes[0]
     bands = np.empty(BANDS, np.int32)

@@ -36,6 +36,8 @@ SWITCH_SECONDS = 2e-4
 def serve(stage: Stage) -> None:
     settings = stage.settings
     rig = Rig.load(settings.rig) if settings.rig else None
+    if rig and settings.scale:
+        rig = rig.at_scale(Length.parse(settings.scale))  # A conflict is told before anything is compiled.
     mask = read_mask(settings.mask) if settings.mask else None
     warm_up()
     sys.setswitchinterval(SWITCH_SECONDS)
@@ -88,7 +90,7 @@ class _Session:
             run = open_run(stage.plan.run)
             earlier_frames = np.asarray(run.frames().to_records(index=False))
             rig = run.rig(segments[-1].index) if segments else rig
-        scale = settings.scale or stream.scale
+        scale = settings.scale or (None if settings.rig else stream.scale)
         first_particle = stage.plan.restarts * IDS_A_START
         self.stream = stream
         self._tracker = Tracker(

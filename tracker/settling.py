@@ -8,7 +8,21 @@ from .chart import locate
 from .identity import TRUSTED
 from .motion import SAMPLE, smooth
 from .pairing import CLASH, disagreement
-from .state import ALIVE, AXIS, ENDED, FREE, FWHM, RING, Record, inner, is_fixture, kernel, was_seen, width
+from .state import (
+    ALIVE,
+    AXIS,
+    ENDED,
+    FREE,
+    FWHM,
+    RING,
+    Record,
+    Records,
+    inner,
+    is_fixture,
+    kernel,
+    was_seen,
+    width,
+)
 
 CONTEXT = 5
 """Sightings on each side of a block that take part in smoothing it."""
@@ -25,8 +39,8 @@ The second order, which blended spots bring in, asks for a little less.
 
 @kernel
 def report(
-    spots: np.ndarray,
-    scenes: np.ndarray,
+    spots: Records,
+    scenes: Records,
     below: int,
     ids: np.ndarray,
     views: np.ndarray,
@@ -58,7 +72,7 @@ def report(
 
 
 @inner
-def _context(spot: Record, past: np.ndarray, step: int, limit: int) -> int:
+def _context(spot: Record, past: Records, step: int, limit: int) -> int:
     """The step, from this one towards `limit`, by which the spot has been seen CONTEXT times."""
     seen, direction = 0, 1 if limit > step else -1
     while step != limit and seen < CONTEXT:
@@ -73,10 +87,10 @@ def _fill(
     j: int,
     first: int,
     count: int,
-    spots: np.ndarray,
-    history: np.ndarray,
+    spots: Records,
+    history: Records,
     scene: Record,
-    series: np.ndarray,
+    series: Records,
 ) -> None:
     """The series of u direct, u mirrored and e from step `first`. Where mates clash, both are left out."""
     spot, mate = spots[i], spots[j]
@@ -108,19 +122,19 @@ def _stamp(
 
 
 @inner
-def _smoothed(series: np.ndarray, k: int, scene: Record) -> tuple[float, float, float]:
+def _smoothed(series: Records, k: int, scene: Record) -> tuple[float, float, float]:
     return locate(scene, series[0, k].smoothed, series[1, k].smoothed, series[2, k].smoothed)
 
 
 @kernel
 def settle(
-    spots: np.ndarray,
-    history: np.ndarray,
-    clock: np.ndarray,
-    scenes: np.ndarray,
+    spots: Records,
+    history: Records,
+    clock: Records,
+    scenes: Records,
     horizon: int,
-    tracks: np.ndarray,
-    detections: np.ndarray,
+    tracks: Records,
+    detections: Records,
     counts: np.ndarray,
 ) -> None:
     """Write the rows of the next steps, knowing those up to `horizon`, and free the spots that are done with.

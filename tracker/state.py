@@ -6,7 +6,7 @@ the frames that were tracked, so it differs from the frame number where frames w
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 import numba
 import numpy as np
@@ -17,19 +17,36 @@ Record = Any
 Python hands kernels the scene as `scenes`, an array of one, which Numba recognises ten times faster.
 """
 
+
+class Records(Protocol):
+    """An array of records, which NumPy's own type takes for an array of arrays."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: Any, /) -> Record: ...
+    def __setitem__(self, index: Any, value: Record, /) -> None: ...
+
+
+Whole = int | np.int64
+"""A constant is passed as `np.int64`, or Numba would compile the function again for its value."""
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 # Reordered sums vectorise; NaN and infinity keep their meaning.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    return numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)  # pyright: ignore[reportReturnType]
+    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as part of them."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)  # pyright: ignore[reportReturnType]
+    return cast(Function, numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function))
 
 
 def record(floats: str = "", integers: str = "", **others: Any) -> np.dtype:
@@ -134,7 +151,7 @@ def width(spot: Record) -> float:
 
 
 @inner
-def was_seen(spot: Record, past: np.ndarray, step: int) -> bool:
+def was_seen(spot: Record, past: Records, step: int) -> bool:
     """Whether `past`, the spot's history, holds a sighting at this step."""
     return spot.born <= step <= spot.last and past[step % RING].var_u > 0
 

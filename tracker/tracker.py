@@ -17,7 +17,7 @@ from ..proto.segments import RigState, Segment, main_segments
 from ..proto.telemetry import Tracks
 from ..proto.units import PIXELS, Length
 from .calibration import find_mirror
-from .calibration.particles import ANGLES
+from .calibration.particles import ANGLES, USUAL_ANGLE
 from .engine import Engine, Settled
 from .intake import Intake
 from .search import Handover, MirrorSearch
@@ -36,7 +36,7 @@ class Tracker:
     fps             frames captured in a second
     scale           the length of a pixel; without it, lengths are pixels
     mirror_angle    degrees between the mirror and the optical axis, for calibrating from the particles
-    rig             track in 3D from the first frame, in the rig's unit
+    rig             track in 3D from the first frame, in the rig's unit unless a scale gives another
     single_view     look for no mirror
     mask            (height, width), zero where the picture is to be ignored
     live            calibrate in a thread, so that `step` never waits for it
@@ -48,7 +48,7 @@ class Tracker:
         *,
         fps: float,
         scale: Length | None = None,
-        mirror_angle: float = 45.0,
+        mirror_angle: float = USUAL_ANGLE,
         rig: Rig | None = None,
         single_view: bool = False,
         mask: np.ndarray | None = None,
@@ -62,9 +62,15 @@ class Tracker:
             raise EmberlineError(
                 f"The mirror angle must be {ANGLES[0]:g} to {ANGLES[1]:g} degrees, not {mirror_angle:g}."
             )
+        if rig and single_view:
+            raise EmberlineError("A rig tracks in 3D and a single view in 2D: ask for one of them.")
+        if rig and scale:
+            rig = rig.at_scale(scale)
+        if rig and mirror_angle != USUAL_ANGLE and abs(mirror_angle - rig.mirror_angle) > 1:
+            log.warning(f"Using the rig's mirror angle of {rig.mirror_angle:.1f}, not {mirror_angle:g}.")
         self._fps, self._mirror_angle, self._mask, self._live = fps, mirror_angle, mask, live
         self._scale = Length(rig.scale, rig.unit) if rig else scale or Length(1.0, PIXELS)
-        self._rig, self._single_view = None if single_view else rig, single_view
+        self._rig, self._single_view = rig, single_view
         self._first_particle = first_particle
         self._first = Segment(index=first_segment, state="found" if self._rig else "none", first_frame=0)
         self._engine: Engine | None = None
@@ -171,7 +177,7 @@ def track(
     *,
     fps: float,
     scale: Length | str | None = None,
-    mirror_angle: float = 45.0,
+    mirror_angle: float = USUAL_ANGLE,
     rig: Rig | None = None,
     single_view: bool = False,
     mask: np.ndarray | None = None,
@@ -192,7 +198,7 @@ def track(
     settled = tracker.finish()
     main = main_segments([stretch.segment for stretch in settled])
     dimensions = main[0].dimensions if main else tracker.segment.dimensions
-    rows = [stretch.tracks for stretch in settled if stretch.segment.dimensions == dimensions]
+    rows = [stretch.tracks.data for stretch in settled if stretch.segment.dimensions == dimensions]
     table = as_table(np.frombuffer(b"".join(rows), TRACK), dimensions)
     table.attrs = {"unit": tracker.unit, "fps": fps}
     return table

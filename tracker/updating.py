@@ -19,6 +19,7 @@ from .state import (
     ROAMING,
     STILL,
     Record,
+    Records,
     inner,
     is_fixture,
     kernel,
@@ -56,7 +57,7 @@ def _is_sighting(spot: Record, scene: Record, grey: np.ndarray) -> bool:
 
 
 @inner
-def _launch(spot: Record, spots: np.ndarray, scene: Record, grid: np.ndarray, found: np.ndarray) -> None:
+def _launch(spot: Record, spots: Records, scene: Record, grid: np.ndarray, found: np.ndarray) -> None:
     """Give a new spot the velocity of those around it, as far as they agree."""
     count, sum_u, sum_e, squares = 0, 0.0, 0.0, 0.0
     for k in range(near(spots, grid, spot.x, spot.y, NEIGHBOURHOOD, found)):
@@ -75,9 +76,9 @@ def _launch(spot: Record, spots: np.ndarray, scene: Record, grid: np.ndarray, fo
 
 @kernel
 def measure(
-    spots: np.ndarray,
-    history: np.ndarray,
-    scenes: np.ndarray,
+    spots: Records,
+    history: Records,
+    scenes: Records,
     grid: np.ndarray,
     grey: np.ndarray,
 ) -> None:
@@ -136,7 +137,7 @@ def _remember(spot: Record, sighting: Record, scene: Record) -> None:
 
 
 @inner
-def _is_over(spot: Record, spots: np.ndarray) -> bool:
+def _is_over(spot: Record, spots: Records) -> bool:
     if spot.mate < 0:
         return spot.misses > min(max(spot.hits - CONFIRMED, 0), PATIENCE) or spot.merged > STUCK
     mate = spots[spot.mate]
@@ -149,7 +150,7 @@ def _is_new_particle(spot: Record, scene: Record) -> bool:
 
 
 @kernel
-def update(spots: np.ndarray, history: np.ndarray, scenes: np.ndarray) -> None:
+def update(spots: Records, history: Records, scenes: Records) -> None:
     """Take the sightings into the filters and the scene's statistics, and end or number the spots."""
     scene = scenes[0]
     known = moved = steady = born = 0

@@ -17,7 +17,7 @@ from .tracklets import Trails
 # far less, since a longer one will follow.
 MOST_SHEAR = 0.01
 PATIENCE = 250  # frames at which that is reached, and a mirror that still cannot be placed is an error
-ANGLES = (5.0, 85.0)
+ANGLES, USUAL_ANGLE = (5.0, 85.0), 45.0
 
 
 def find_mirror(
@@ -26,7 +26,7 @@ def find_mirror(
     pixels: np.ndarray,
     image_size: tuple[int, int],
     scale: Length | None = None,
-    mirror_angle: float = 45.0,
+    mirror_angle: float = USUAL_ANGLE,
     before: Rig | None = None,
 ) -> Rig | None:
     """The rig that 2D tracks imply, or None if they show no mirror or do not yet fix it.
@@ -57,7 +57,7 @@ def calibrate_from_particles(
     trails: Trails,
     image_size: tuple[int, int],
     scale: Length | None = None,
-    mirror_angle: float = 45.0,
+    mirror_angle: float = USUAL_ANGLE,
     focal_length: float | None = None,
     principal_point: tuple[float, float] | None = None,
 ) -> Calibration | None:
