@@ -82,7 +82,7 @@ class Recorder:
             self._folder.mkdir(parents=True, exist_ok=True)
             if (spare := self._spare_bytes()) > 0:
                 lasts = _spoken(spare / self._bytes_a_second)
-                logger.warning(f"Recording the frames; the disk has room for at least {lasts}.")
+                logger.info(f"Recording the frames; the disk has room for at least {lasts}.")
                 self._write_part(self._while_there_is_room())
             else:
                 self._end("before its first frame, as the disk is nearly full. Free some space")

@@ -26,15 +26,15 @@ MAX_NOTICES = 200
 
 
 class _Notices(logging.Handler):
-    """Hands the stage's warnings to the supervisor, which shows them."""
+    """Hands what the stage logs to the supervisor, which shows it. The run keeps the warnings."""
 
     def __init__(self, stage: Stage) -> None:
-        super().__init__(logging.WARNING)
+        super().__init__()
         self._stage = stage
 
     def emit(self, record: logging.LogRecord) -> None:
         notice = record.getMessage()
-        if len(self._stage.notices) < MAX_NOTICES:
+        if record.levelno >= logging.WARNING and len(self._stage.notices) < MAX_NOTICES:
             self._stage.notices.append(notice)
         self._stage.report(notice=notice)
 
@@ -74,6 +74,7 @@ def main() -> NoReturn:
         sys.exit(1)
     stage = Stage(sys.argv[1], Plan.model_validate_json(plan))
     logging.getLogger().addHandler(_Notices(stage))
+    logging.getLogger("emberline").setLevel(logging.INFO)
     released = threading.Event()
     threading.Thread(target=_obey, args=(stage, released), daemon=True).start()
     try:

@@ -41,8 +41,8 @@ Array = Annotated[
 ]
 
 
-class Message(BaseModel):
-    """Anything that travels between processes."""
+class Message(BaseModel, hide_input_in_errors=True):
+    """Anything that travels between processes. Errors do not quote it: a large one would take seconds."""
 
     topic: ClassVar[str]
     sequence: int = 0
@@ -62,7 +62,7 @@ def decode(parts: Sequence[Any], kinds: Mapping[str, type[Message]]) -> Message:
         kind = kinds[bytes(topic).decode()]
         fields = msgpack.unpackb(body)
         if fields["version"] != VERSION:
-            raise ValueError(f"it has version {fields['version']!r}, and this Emberline reads {VERSION}")
+            raise ValueError(f"it is not of version {VERSION}, which this Emberline reads")
         return kind.model_validate(fields)
     except (ValueError, KeyError, TypeError) as error:
         raise WireError(f"Unreadable message: {error}") from error

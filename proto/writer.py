@@ -27,7 +27,8 @@ class StageWriter:
         self.record = StageRecord.load(self.folder) if self.folder else StageRecord.begin(stage.settings)
         self.record.restarts = stage.plan.restarts
         self._stage = stage
-        self._earlier_notices = self.record.notices
+        restart = [f"The {stage.name} stage died, and was restarted."] if stage.plan.restarts else []
+        self._earlier_notices = self.record.notices + restart
         self._tables: dict[str, TableWriter] = {}
         self._writes: queue.Queue[Callable[[Path], object] | None] = queue.Queue(BACKLOG_WRITES)
         self._failure: Exception | None = None

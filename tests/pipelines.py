@@ -74,11 +74,13 @@ class Background:
         return self.status(lambda status: status.progress.frames >= count)
 
     def stages(self):
-        return {
-            child.cmdline()[-1]: child
-            for child in psutil.Process(self.process.pid).children()
-            if is_alive(child)
-        }
+        """The live stages by name. One that is just starting or dying has no name."""
+        named = {}
+        for child in psutil.Process(self.process.pid).children():
+            with suppress(psutil.NoSuchProcess):
+                if "emberline.cli.worker" in (command := child.cmdline()):
+                    named[command[-1]] = child
+        return named
 
     def signal_all(self, number):
         with suppress(ProcessLookupError):

@@ -69,6 +69,7 @@ def start_recording(folder, frames, **options):
 @pytest.mark.parametrize("bits", [8, 12, 16])
 @pytest.mark.parametrize("fps", [209.73, 90_000], ids=["compressed", "raw"])
 def test_frames_times_and_gaps_survive_over_several_parts(tmp_path, bits, fps, caplog):
+    caplog.set_level("INFO")
     first, second = [2, 3, 4, 9, 10], [700, 701, 703]
     record(tmp_path / "source", first, camera(bits, fps))
     record(tmp_path / "source", second, camera(bits, fps))

@@ -63,7 +63,8 @@ def test_ctrl_c_drains_a_live_run_and_its_recording_gives_the_same_tracks(tmp_pa
         growing = open_run(tmp_path / "live")
         assert growing.ended is None and len(growing.tracks()) > 0
         summary = live.interrupt()
-    assert "emberline report" in live.stderr
+    assert "the disk has room" in live.stderr and "emberline report" in live.stderr
+    assert growing.notices == []
     assert growing.ended == "stopped" and summary["dropped"] == 0
     assert growing.tracks()["frame"].max() == summary["frames"] - 1
     emberline("acquire", "--replay", tmp_path / "live", "--out", tmp_path / "again", "--no-dashboard")

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -86,6 +87,7 @@ def test_a_batch_survives_a_bad_recording_and_skips_only_what_still_stands(short
 
 
 @pytest.mark.filterwarnings("ignore")
+@mock.patch.dict(os.environ)  # dask changes it
 def test_a_batch_on_a_cluster(short_clip, tmp_path):
     from distributed import LocalCluster
 

@@ -45,3 +45,11 @@ def test_malformed_messages_are_refused(changes):
     assert decode(altered(), KINDS).number == 3
     with pytest.raises(WireError):
         decode(altered(**changes), KINDS)
+
+
+@pytest.mark.parametrize("field", ["version", "number", "pixels"])
+def test_a_refusal_does_not_quote_the_message(field):
+    """Quoting 40 MB once stalled the tracker for seconds."""
+    with pytest.raises(WireError) as refusal:
+        decode(altered(**{field: b"payload" * 1000}), KINDS)
+    assert "payload" not in str(refusal.value)
