@@ -12,6 +12,7 @@ from .motion import Motion
 from .observations import Source, observe
 from .pairs import Pairs
 from .search import search
+from .smoothing import steadied
 from .summary import summarise
 from .view import View
 
@@ -52,27 +53,29 @@ def flow_map(
     pairs = Pairs.at_lag(cloud, cloud, gap)
     whole = search(pairs.thinned(POINTS_READ / 15)) if len(pairs) else None
     guide = whole.motion if whole and whole.motion.lost < 0.5 else None
-    found, positions, counts, narrow = [], [], [], []
+    found, positions, counts, scatters = [], [], [], []
     for done, corner in enumerate(corners):
         progress("Mapping the flow", done / len(corners))
         cell = cloud.within(View(corner, corner + size))
         positions.append(cell.points.mean(axis=1))
         counts.append(len(cell.slot))
-        narrow.append(np.linalg.eigvalsh(np.cov(cell.points / size[:, None]))[0] < MIN_SPREAD**2)
+        scatters.append(np.cov(cell.points / size[:, None]))
         fits = _fit_cell(cloud, cell, gap, guide)
         fits = [] if _too_few_visits(cell, gap, fits) else fits
         found.append(summarise(fits, unit, positions[-1], origin, frame=0, t=0.0))
 
     velocity, vorticity = _column(found, "drift", (d,)), _column(found, "vorticity", (3,) if d == 3 else ())
-    vorticity[np.array(narrow, bool)] = np.nan
+    position, scatter = np.reshape(positions, (-1, d)), np.reshape(scatters, (-1, d, d))
+    error = _column(found, "drift", (d,), "high") - velocity
+    vorticity[np.linalg.eigvalsh(scatter)[:, 0] < MIN_SPREAD**2] = np.nan
     return FlowMap(
         unit=unit,
         cell_size=size,
         centre=origin + corners + size / 2,
-        position=origin + np.reshape(positions, (-1, d)),
+        position=origin + position,
         points=np.array(counts, int),
-        velocity=velocity,
-        velocity_error=_column(found, "drift", (d,), "high") - velocity,
+        velocity=steadied(position / size, scatter, velocity, error),
+        velocity_error=error,
         vorticity=vorticity,
         step_variance=_column(found, "step_variance", ()),
         diffusivity=_column(found, "diffusivity", ()),

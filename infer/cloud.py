@@ -1,5 +1,6 @@
 """Unlinked points frame by frame, with the region in which they are seen and their density there."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -33,8 +34,10 @@ class Cloud:
     level: np.ndarray
     expected: np.ndarray
     """(n,) points per unit volume at each point."""
+    genuine: np.ndarray
+    """(n,) how likely each point is to be seen again, relative to those in the best places."""
     probes: np.ndarray
-    """(d, k) with `probe_weights`, a rule for averaging over the density."""
+    """(d, k) with `probe_weights`, a rule for summing over the genuine points."""
     probe_weights: np.ndarray
 
     @classmethod
@@ -62,6 +65,7 @@ class Cloud:
             seen,
             level,
             expected,
+            np.ones(len(slot)),
             probes,
             weights / weights.sum(),
         )
@@ -71,10 +75,17 @@ class Cloud:
         view = View(np.maximum(view.low, self.view.low), np.minimum(view.high, self.view.high))
         inside = np.flatnonzero(view.holds(self.points))
         points = self.points.take(inside, axis=1)
-        probes = points[:, :: 1 + len(inside) // MAX_PROBES]
-        weights = np.full(probes.shape[1], len(inside) / len(self.slot) / max(probes.shape[1], 1))
-        parts = {"slot": self.slot[inside], "expected": self.expected[inside]}
+        parts = {name: getattr(self, name)[inside] for name in ("slot", "expected", "genuine")}
+        some = slice(None, None, 1 + len(inside) // MAX_PROBES)
+        probes, weights = points[:, some], parts["genuine"][some]
+        weights = weights * parts["genuine"].sum() / (len(self.slot) * weights.sum() or 1.0)
         return replace(self, points=points, view=view, probes=probes, probe_weights=weights, **parts)
+
+    def discounted(self, genuine: Callable[[np.ndarray], np.ndarray]) -> "Cloud":
+        """With `genuine` given as a function of the density."""
+        weights = self.probe_weights * genuine(self.level.mean() * self.density.mean_at(self.probes))
+        shares = genuine(self.expected)
+        return replace(self, genuine=shares, probe_weights=weights * shares.mean() / weights.sum())
 
     @cached_property
     def counts(self) -> np.ndarray:

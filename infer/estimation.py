@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..proto.estimates import Estimates
+from .clutter import without_clutter
 from .evidence import unbiased
 from .intervals import Fit, pool
 from .lags import next_start
@@ -47,8 +48,8 @@ def estimate(
     """
     progress(TASK, 0.0)
     cloud, origin, unit, gap, last = observe(source, fps, unit, closed, POINTS_READ, BURST)
-    pairs = Pairs.at_lag(cloud, cloud, gap, closed)
-    fits = fit_lags(pairs, gap, None, MAX_LAGS, progress)
+    pairs, start = without_clutter(Pairs.at_lag(cloud, cloud, gap, closed))
+    fits = fit_lags(pairs, gap, start, MAX_LAGS, progress)
     if fits:
         last["best_assignment"] = _best_assignment(pairs.thinned(POINTS_ASSIGNED), fits[0].motion) / gap
         last["ceilings"] = pairs.before.ceiling.mean(), pairs.after.ceiling.mean()

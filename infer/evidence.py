@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .closed import closed_information, with_rotation_of
 from .fitting import Curvature, Optimum, variance_limits
 from .likelihood import Evaluation, evaluate
 from .motion import LOG_VARIANCE, LOST, Motion
@@ -18,6 +19,7 @@ CLEAR = 0.1
 LOOPY = 0.5
 """Above this doubt, loops in the graph make BP's curvature too small."""
 DIFFERENCE = 0.005
+CURVATURE_POINTS = 15_000
 SWEEP_NOISE = 4.5
 """The variance of one sweep's gradient, over the information that the unknown matching takes away."""
 MIN_SWEEPS, MAX_SWEEPS = 30, 500
@@ -31,15 +33,14 @@ class Evidence:
     motion: Motion
     free: np.ndarray
     information: np.ndarray
-    matched: float
     doubt: float
     noise: float
     """The share that sampling adds to the variance of the gradient."""
     floor: float
     """The least variance that is told from none."""
     frames: np.ndarray
-    """For each pair, the number of its later frame; then its duration, its share of `information` and
-    `matched`, and its gradient."""
+    """For each pair, the number of its later frame; then its duration, its share of `information`, and
+    its gradient."""
     seconds: np.ndarray
     shares: np.ndarray
     scores: np.ndarray
@@ -54,7 +55,6 @@ class Evidence:
             motion,
             free,
             information,
-            sampled.matched,
             sampled.doubt,
             noise,
             variance_limits(pairs)[0],
@@ -85,37 +85,45 @@ def unbiased(pairs: Pairs, optimum: Optimum, flow: bool, noise: float) -> tuple[
     curvature = (
         Curvature.guess(motion, pairs.closed, flow) if clear else _bethe_curvature(pairs, optimum, flow)
     )
-    sweeps = sweeps_for(curvature, noise)
+    sweeps, rounds = sweeps_for(curvature, noise), 1
     if doubt > LOOPY:
-        rough = evaluate(pairs, motion, max(sweeps // 4, MIN_SWEEPS))
+        rough = _sampled(pairs, motion, flow, max(sweeps // 4, MIN_SWEEPS))
         motion = motion.moved(curvature.newton_step(motion, rough))
 
-    for _ in range(MAX_ROUNDS):
+    while True:
         motion = motion.settled()
-        sampled = evaluate(pairs, motion, sweeps)
+        sampled = _sampled(pairs, motion, flow and not clear, sweeps)
         if clear:
             curvature = Curvature.guess(motion, pairs.closed, flow, sampled.doubt)
-        evidence, step = (
-            Evidence.of(pairs, motion, curvature, sampled, sweeps),
-            curvature.newton_step(motion, sampled),
-        )
+        step = curvature.newton_step(motion, sampled)
         # The curvature is good to a tenth or so, which a last step of three standard errors can bear.
         short = abs(step[LOG_VARIANCE]) < 0.04 and abs(step[LOST]) < 0.02
-        if short or step @ sampled.gradient < 9:
-            break
-        motion = motion.moved(step)
-    return evidence, curvature  # pyright: ignore[reportPossiblyUnboundVariable]
+        if short or step @ sampled.gradient < 9 or rounds == MAX_ROUNDS:
+            return Evidence.of(pairs, motion, curvature, sampled, sweeps), curvature
+        motion, rounds = motion.moved(step), rounds + 1
+
+
+def _sampled(pairs: Pairs, motion: Motion, rotation: bool, sweeps: int) -> Evaluation:
+    sampled = evaluate(pairs, motion, sweeps)
+    if pairs.closed and rotation:
+        return with_rotation_of(evaluate(pairs, motion), sampled, motion.dimensions)
+    return sampled
 
 
 def _bethe_curvature(pairs: Pairs, optimum: Optimum, flow: bool) -> Curvature:
     """By differences of the gradient, with BP solved afresh: beliefs held fixed would overstate it."""
     motion, at = optimum
+    if len(few := pairs.thinned(CURVATURE_POINTS)) < len(pairs):
+        pairs, at = few, evaluate(few, motion)
     guess = Curvature.guess(motion, pairs.closed, flow)
     free, unit = guess.free, np.linalg.inv(guess.root(at))
     length = DIFFERENCE * np.sqrt(at.matched + 1)
     steps = length * unit @ np.eye(len(motion.parameters))[free]
     falls = np.array([at.gradient - evaluate(pairs, motion.moved(step)).gradient for step in steps])
     relative = falls[:, free] @ unit.T / length
+    if pairs.closed and flow:
+        bethe = Curvature(free, relative).information(at)
+        relative = unit @ closed_information(bethe, at, free, motion.dimensions) @ unit.T
     values, vectors = np.linalg.eigh((relative + relative.T) / 2)
     relative = vectors * np.clip(values, 2e-3, 2.0) @ vectors.T
     # What loops add about log T, to within a fifth in simulated clouds. Given many pairs, `pool` measures it.

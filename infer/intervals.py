@@ -83,9 +83,8 @@ def pool(evidence: Sequence[Evidence], lag: int) -> Fit:
         parameters + inverse @ (scores.sum(axis=0) @ embed), inverse
     )
     if len(free) > FLOW.start:
-        # The flow takes d + 1 degrees of freedom from each axis.
-        matched, taken = weights @ [each.matched for each in evidence], last.motion.dimensions + 1
-        parameters[LOG_VARIANCE] += taken / max(matched, taken)
+        # Each fitted entry of the flow absorbs some scatter. Integrating it out adds ½ log T to log L.
+        parameters += inverse[LOG_VARIANCE] * parameters[FLOW].size / 2
     return Fit(
         lag=lag,
         seconds=float(np.concatenate([each.seconds for each in evidence]).mean()),

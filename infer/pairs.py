@@ -21,14 +21,14 @@ class Side:
     """(pairs + 1,) where each frame's points begin."""
     expected: np.ndarray
     ceiling: np.ndarray
-    """For each point, the largest share that can have a partner when the two frames' counts differ."""
+    """For each point, its chance of a partner if none were lost: less if the other frame has fewer points."""
 
     @classmethod
     def of(cls, cloud: Cloud, slots: np.ndarray, other_level: np.ndarray) -> "Side":
         begin = np.searchsorted(cloud.slot, slots)
         counts = np.searchsorted(cloud.slot, slots, "right") - begin
         index = ranges(begin, counts)
-        ceiling = np.repeat(np.minimum(other_level / cloud.level[slots], 1.0), counts)
+        ceiling = np.repeat(np.minimum(other_level / cloud.level[slots], 1.0), counts) * cloud.genuine[index]
         start = np.concatenate([[0], np.cumsum(counts)])
         return cls(cloud.points.take(index, axis=1), counts, start, cloud.expected[index], ceiling)
 

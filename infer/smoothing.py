@@ -1,0 +1,40 @@
+"""A map's velocities, steadied by their neighbours.
+
+A cell's fit gives the mean velocity over its points. That is noisy in a small cell, and in a large one it is
+not the velocity at their mean position, because the flow curves. A local quadratic mends both.
+"""
+
+import numpy as np
+
+KERNEL_WIDTH, REACH = 1.0, 2.5
+"""In cells."""
+RIDGE = 1e-3
+"""Holds at zero the terms that the neighbours do not determine."""
+
+
+def steadied(
+    position: np.ndarray, scatter: np.ndarray, velocity: np.ndarray, error: np.ndarray
+) -> np.ndarray:
+    """Each velocity (n, d), moved towards the quadratic through its neighbours by at most its `error`.
+
+    `position` (n, d) and `scatter` (n, d, d) are the mean and covariance of each cell's points, in cells.
+    """
+    known = np.flatnonzero(np.isfinite(velocity).all(axis=1))
+    result, variance = velocity.copy(), (error**2).sum(axis=1)
+    i, j = np.triu_indices(position.shape[1])
+    for cell in known:
+        squared = ((position[known] - position[cell]) ** 2).sum(axis=1)
+        near, squared = known[squared < REACH**2], squared[squared < REACH**2]
+        offset = position[near] - position[cell]
+        # The mean of each term of the quadratic over a neighbour's points.
+        terms = np.column_stack(
+            [np.ones(len(near)), offset, offset[:, i] * offset[:, j] + scatter[near][:, i, j]]
+        )
+        if len(near) <= terms.shape[1] or not variance[near].all():
+            continue
+        # An error that is small by chance must not outweigh the rest.
+        weights = np.exp(-squared / (2 * KERNEL_WIDTH**2)) / (1 + variance[near] / np.median(variance[near]))
+        normal = (terms.T * weights) @ terms + RIDGE * np.eye(terms.shape[1])
+        change = np.linalg.solve(normal, (terms.T * weights) @ (velocity[near] - velocity[cell]))[0]
+        result[cell] += np.clip(change, -error[cell], error[cell])
+    return result
