@@ -13,6 +13,8 @@ Columns = dict[str, np.ndarray]
 
 LONGEST_LAG = 4096
 BLOCK_ROWS = 1_000_000
+# In a crowd this is fewer frames than the longest lag, which then loses pairs by their time alone.
+CARRIED_ROWS = 1_000_000
 COLUMNS = ("frame", "t", "particle", "x", "y", "z", "views", "size", "brightness", "uncertainty")
 
 
@@ -69,7 +71,7 @@ def as_columns(positions: np.ndarray, fps: float) -> Columns:
 def blocks(tracks: Table) -> Iterator[Block]:
     """Regroup one table in any order, or chunks of whole frames in order. Without t, time is in frames."""
     held: list[Columns] = []
-    old_rows = new_rows = filled_in = 0
+    new_rows = filled_in = 0
     first_new_frame = int(np.iinfo(np.int64).min)
     chunks: Iterable[Table] = [tracks] if hasattr(tracks, "keys") else tracks
     for chunk in chunks:
@@ -77,17 +79,23 @@ def blocks(tracks: Table) -> Iterator[Block]:
         held.append(seen)
         new_rows += len(seen["frame"])
         filled_in += len(chunk["frame"]) - len(seen["frame"])
-        # Waiting for as many new rows as old ones keeps the work linear however crowded the frames are.
-        if new_rows >= max(BLOCK_ROWS, old_rows):
+        if new_rows >= BLOCK_ROWS:
             block = _block(held, first_new_frame, filled_in)
             first_new_frame = int(block.columns["frame"].max()) + 1
-            recent = block.columns["frame"] >= first_new_frame - LONGEST_LAG * block.frame_step
-            held = [{name: values[recent] for name, values in block.columns.items()}]
-            old_rows, new_rows, filled_in = int(recent.sum()), 0, 0
+            held, new_rows, filled_in = [_last_frames(block)], 0, 0
             yield block
             del block
     if new_rows:
         yield _block(held, first_new_frame, filled_in)
+
+
+def _last_frames(block: Block) -> Columns:
+    """The rows that can pair with those of the next block."""
+    frame = block.columns["frame"]
+    recent = frame > frame.max() - LONGEST_LAG * block.frame_step
+    if recent.sum() > CARRIED_ROWS:
+        recent = frame >= np.partition(frame, -CARRIED_ROWS)[-CARRIED_ROWS]
+    return {name: values[recent] for name, values in block.columns.items()}
 
 
 def _seen(chunk: Table) -> Columns:

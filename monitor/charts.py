@@ -24,7 +24,7 @@ Content = dict[str, Any] | None
 class Charts:
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
-        self._axes: dict[int, tuple[int, Axis]] = {}
+        self._axes: dict[tuple[int, int], tuple[int, Axis]] = {}
         self._mapping = threading.Lock()
 
     def draw(self, name: str, frame: int, particle: int | None) -> Content:
@@ -88,7 +88,7 @@ class Charts:
         """The segment's axis. It is fitted again only when there are twice as many frames to fit it to."""
         if tracks[-1].position.shape[1] == 2:
             return None
-        segment = tracks[-1].segment
+        segment = self._feed.restarts, tracks[-1].segment
         if segment not in self._axes or len(tracks) >= 2 * self._axes[segment][0]:
             self._axes[segment] = len(tracks), axis_of(columns_of(tracks))
         return self._axes[segment][1]

@@ -30,7 +30,9 @@ def compare(
 
 def longest_paths(tracks: pd.DataFrame, count: int, steps: int) -> dict[int, np.ndarray]:
     """The first `steps` positions of the longest tracks, by id."""
-    longest = tracks["particle"].value_counts().index.to_list()[:count]
+    # Ids follow the rows of the picture, so ties are broken at random.
+    lengths = tracks["particle"].value_counts().sample(frac=1, random_state=0)
+    longest = lengths.nlargest(count).index.to_list()
     rows = tracks.loc[tracks["particle"].isin(longest)].sort_values("frame")
     axes = [axis for axis in "xyz" if axis in tracks]
     return {int(id): rows.loc[rows["particle"] == id, axes].to_numpy(float)[:steps] for id in sorted(longest)}

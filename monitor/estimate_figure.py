@@ -21,11 +21,13 @@ def estimates_figure(
 ) -> Figure:
     """Rows of the estimates table over time, with a line at `now`."""
     stride = len(rows) // MOST_WINDOWS + 1
-    caption = "The estimates of the sliding window, with 95% intervals. A gap means: not determined."
+    caption = (
+        "The estimates of the sliding window, with 95% intervals; a gap means that one was not determined. "
+        "A window spans shorter lags than the whole run, so its diffusivity can differ from the run's."
+    )
     caption += f" One window in {stride} is shown." * (stride > 1)
-    figure = Figure("estimates", "Estimates over time", caption, stacked=True, height=130, now=now)
-    for axis in "xyz":  # the colours that they have in the MSD
-        figure.legend.colour(axis)
+    title = "Estimates over time"
+    figure = Figure("estimates", title, caption, stacked=True, height=130, now=now, colours="xyz")
     rows = rows[(len(rows) - 1) % stride :: stride]
     labels = {
         "step_variance": f"step variance ({units.area})",

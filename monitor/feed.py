@@ -19,6 +19,11 @@ class Feed(Protocol):
         """The frames to choose from; None when live, where there is only the present."""
         ...
 
+    @property
+    def restarts(self) -> int:
+        """How often a new pipeline has taken the last one's place, with a rig and ids of its own."""
+        ...
+
     def status(self) -> Status | None:
         """None while the pipeline is silent."""
         ...

@@ -11,8 +11,8 @@ import numpy as np
 
 from .panel import GREY, Legend, Panel
 
-# Between columns, as a share of the width, and between rows, in pixels.
-COLUMN_GAP, ROW_GAP, STACK_GAP = 0.09, 90, 34
+# In pixels.
+COLUMN_GAP, ROW_GAP, STACK_GAP = 84, 90, 27
 MARGINS = 50
 
 
@@ -32,9 +32,11 @@ class Figure:
     """Whether the panels lie one above another on a shared x axis."""
     now: float | None = None
     """An x to mark in all the panels of a stack."""
+    colours: Sequence[str] = ()
+    """Series that take the palette's first colours, drawn or not, so as to look alike in every figure."""
 
     def __post_init__(self) -> None:
-        self.legend = Legend()
+        self.legend = Legend(self.colours)
         self.panels: list[Panel] = []
         self._space: dict[str, Any] | None = None
 
@@ -102,23 +104,22 @@ class Figure:
             "data": data,
             "layout": layout,
             "space": self._space,
+            "gaps": [0 if self._space else COLUMN_GAP, STACK_GAP if self.stacked else ROW_GAP],
             "height": rows * self.height + MARGINS,
         }
 
     def _layout(self, rows: int, columns: int) -> dict[str, Any]:
-        column_gap = 0 if self._space else COLUMN_GAP
-        row_gap = (STACK_GAP if self.stacked else ROW_GAP) / (rows * self.height)
-        layout: dict[str, Any] = {"annotations": []}
+        grid = {"rows": rows, "columns": columns, "pattern": "independent"}
+        layout: dict[str, Any] = {"grid": grid, "annotations": []}
         for index, panel in enumerate(self.panels):
-            (row, column), x, y = divmod(index, columns), f"x{_suffix(index)}", f"y{_suffix(index)}"
-            across = panel.axes[0] | {"domain": _domain(column, columns, column_gap), "anchor": y}
-            up = panel.axes[1] | {"domain": _domain(rows - 1 - row, rows, row_gap), "anchor": x}
+            x, y = f"x{_suffix(index)}", f"y{_suffix(index)}"
+            across, up = map(dict, panel.axes)
             heading = {"text": escape(panel.title), "x": 0.5}
             if self.stacked:
                 # Low panels have no room for a title along their axis.
                 heading = {"text": up.pop("title")["text"], "x": 0, "xanchor": "left"}
                 up["nticks"] = 4
-                if row < rows - 1:
+                if index < rows - 1:
                     across |= {"matches": f"x{rows}", "showticklabels": False, "title": None, "ticks": ""}
             layout |= {f"xaxis{x[1:]}": across, f"yaxis{y[1:]}": up}
             if heading["text"]:
@@ -132,11 +133,6 @@ class Figure:
 def _suffix(index: int) -> str:
     """Plotly calls its axes x, x2, x3..."""
     return str(index + 1) if index else ""
-
-
-def _domain(index: int, count: int, gap: float) -> list[float]:
-    step = (1 + gap) / count
-    return [index * step, min(1.0, (index + 1) * step - gap)]
 
 
 def _cell(value: float | str) -> str:

@@ -7,12 +7,14 @@ import numpy as np
 from ..infer.statistics import Summary
 from ..proto.estimates import FlowMap
 from .figure import Figure
-from .track_figures import bounding_box
+from .track_figures import bounding_box, map_height
 from .wording import Units, number
 
 # The axes across and up, and the one through the plane with the sign that makes a left turn positive.
 PLANES = {"xz": (1, -1), "yz": (0, 1), "xy": (2, 1)}
 FEWEST_STEPS, STEPS_A_CELL, MOST_CELLS_ACROSS = 8, 40, 16
+# Fast arrows fill a cell, and none is longer than this many: one wild cell shrinks and hides no other.
+LONGEST = 1.2
 
 
 def mean_flow_figure(summary: Summary, units: Units, image: bool) -> Figure | None:
@@ -29,23 +31,38 @@ def mean_flow_figure(summary: Summary, units: Units, image: bool) -> Figure | No
     elif axis:
         caption += " over all y"
     points, velocities = points[:, drawn], summary.velocities(symmetric)[:, drawn]
-    across = np.clip(np.sqrt(len(points) / STEPS_A_CELL), 2, MOST_CELLS_ACROSS)
-    size = np.ptp(bounding_box(points), axis=0).max() / across
-    cells, cell, count = np.unique(np.floor(points / size) @ [1, 1j], return_inverse=True, return_counts=True)
-    if not (full := count >= FEWEST_STEPS).any():
+    centres, size, means = _cell_means(points, velocities, symmetric)
+    if not len(centres):
         return None
-    centres = (np.c_[np.real(cells), np.imag(cells)][full] + 0.5) * size
-    means = np.stack([np.bincount(cell, part) / count for part in velocities.T], -1)[full]
     if symmetric:
         centres, means = (np.concatenate([values, values * [-1, 1]]) for values in (centres, means))
     speeds = np.linalg.norm(means, axis=1)
-    top = _typical_top(speeds)
-    figure = Figure("mean-flow", "Mean flow of the tracks", f"{caption}.", height=480)
+    top, side = _typical_top(speeds), size.min()
+    figure = Figure("mean-flow", "Mean flow of the tracks", f"{caption}.", height=map_height(centres))
     x, y = (f"{name} ({units.length})" for name in names)
     panel = figure.panel(x, y, equal=True, downward=image and not axis)
-    panel.cells(f"speed ({units.speed})", centres, (size, size), speeds, top, signed=False)
-    panel.arrows([f"v{name} ({units.speed})" for name in names], centres, means, size / top)
+    panel.cells(f"speed ({units.speed})", centres, size, speeds, top, signed=False)
+    panel.arrows([f"v{name} ({units.speed})" for name in names], centres, means, side / top, LONGEST * side)
     return figure
+
+
+def _cell_means(
+    points: np.ndarray, values: np.ndarray, from_zero: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centres, the size and the mean values of the well-filled cells of a grid over (n, 2) points."""
+    low, high = bounding_box(points, margin=0)
+    low[0] *= not from_zero
+    across = np.clip(np.sqrt(len(points) / STEPS_A_CELL), 2, MOST_CELLS_ACROSS)
+    # Whole cells, since a sliver at the edge would hold only the particles that are leaving.
+    shape = np.maximum(np.round(across * (high - low) / (high - low).max()), 1).astype(int)
+    size = np.where(shape > 1, (high - low) / shape, np.maximum(high - low, (high - low).max() / across))
+    inside = ((low <= points) & (points <= high)).all(1)
+    index = np.minimum((points[inside] - low) // size, shape - 1).astype(int)
+    cell = np.ravel_multi_index(tuple(index.T), tuple(shape))
+    count = np.bincount(cell)
+    full = np.flatnonzero(count >= FEWEST_STEPS)
+    means = np.stack([np.bincount(cell, part)[full] / count[full] for part in values[inside].T], -1)
+    return low + (np.transpose(np.unravel_index(full, tuple(shape))) + 0.5) * size, size, means
 
 
 def flow_figure(
@@ -57,11 +74,13 @@ def flow_figure(
     caption += "." if flat else ", for the layer of cells through the cloud's centre."
     if shade == "vorticity":
         caption += f" Positive vorticity turns {'clockwise' if flat and image else 'anticlockwise'} as drawn."
-    figure = Figure(f"flow-{shade}", f"Flow map with {shade}", caption, height=480 if flat else 400)
+    figure = Figure(
+        f"flow-{shade}", f"Flow map with {shade}", caption, height=map_height(flow.centre) if flat else 400
+    )
     label = "vorticity (1/s)" if shade == "vorticity" else f"diffusivity ({units.area}/s)"
     values = getattr(flow, shade)
-    # The longest arrows fill a cell, but one wild cell shrinks no other.
-    scale = 0.9 * flow.cell_size.min() / _typical_top(np.linalg.norm(flow.velocity, axis=1))
+    side = flow.cell_size.min()
+    scale = 0.9 * side / _typical_top(np.linalg.norm(flow.velocity, axis=1))
     for plane in ["xy"] if flat else planes:
         (through, sign), drawn = PLANES[plane], ["xyz".index(axis) for axis in plane]
         cells, title = np.ones(len(flow.centre), bool), ""
@@ -75,7 +94,9 @@ def flow_figure(
         centres, signed = flow.centre[cells][:, drawn], shade == "vorticity"
         panel.cells(label, centres, flow.cell_size[drawn], shades, _typical_top(np.abs(values)), signed)
         parts = [f"v{axis} ({units.speed})" for axis in plane]
-        panel.arrows(parts, flow.position[cells][:, drawn], flow.velocity[cells][:, drawn], scale)
+        panel.arrows(
+            parts, flow.position[cells][:, drawn], flow.velocity[cells][:, drawn], scale, LONGEST * side
+        )
     return figure
 
 

@@ -8,12 +8,14 @@ import numpy as np
 from ..proto.errors import EmberlineError
 from ..proto.telemetry import Tracks
 from .feed import Feed, path_of, recent
+from .scene import SPACE_TRAIL
 
 if TYPE_CHECKING:
     from ..generator import Client, Model, ModelInfo
 
 FUTURES, FUTURE_STEPS = 20, 48
-GENERATED, GENERATED_STEPS = 12, 420
+# As many as the measured trails and as long, within these counts, so that the two can be compared by eye.
+GENERATED_COUNTS, GENERATED_STEPS = (10, 50), SPACE_TRAIL[0]
 HISTORY_FRAMES = 100
 TIMEOUT_SECONDS = 2.0
 
@@ -29,8 +31,10 @@ class Forecasts:
 
     def generated(self, frame: int) -> np.ndarray:
         """(count, steps, d) new tracks, different each time."""
-        source, info = self._suited_to(recent(self._feed, frame, 1))
-        return source.generate(GENERATED, min(GENERATED_STEPS, info.max_steps or GENERATED_STEPS))
+        tracks = recent(self._feed, frame, 1)
+        source, info = self._suited_to(tracks)
+        count = int(np.clip(len(tracks[-1].particle), *GENERATED_COUNTS))
+        return source.generate(count, min(GENERATED_STEPS, info.max_steps or GENERATED_STEPS))
 
     def futures(self, frame: int, particle: int) -> np.ndarray:
         """(count, steps, d) ways in which the particle may go on from where it is in this frame."""

@@ -36,6 +36,7 @@ class LiveFeed:
         self._estimates: deque[np.ndarray] = deque(maxlen=KEPT_ESTIMATES)
         self._last_estimates: Estimates | None = None
         self._heard = self._asked = -np.inf
+        self.restarts = 0
 
     def listen(self, stop: threading.Event) -> None:
         with self._always:
@@ -60,6 +61,11 @@ class LiveFeed:
     def _keep(self, message: Message) -> None:
         with self._lock:
             if isinstance(message, Status):
+                if self._status and message.progress.frames < self._status.progress.frames:
+                    self.restarts += 1
+                    self._tracks.clear()
+                    self._estimates.clear()
+                    self._picture = None
                 self._status, self._heard = message, time.monotonic()
             elif isinstance(message, Picture):
                 self._picture = message
@@ -69,7 +75,7 @@ class LiveFeed:
                 self._estimates.append(as_rows(message))
                 self._last_estimates = message
             elif isinstance(message, Tracks):
-                # Frames that count from 0 again are those of a new pipeline on the same endpoint.
+                # A new pipeline's first frames can come before its status.
                 if message.frame <= next(reversed(self._tracks), -1):
                     self._tracks.clear()
                 self._tracks[message.frame] = message

@@ -15,13 +15,16 @@ from numpy.typing import ArrayLike
 PALETTE = ("#ee7733", "#3b8fe0", "#2fa87c", "#a873e8", "#d4a412", "#e0569b", "#2bb3c0", "#9c8066")
 GREY, NEGATIVE, POSITIVE = "#8a94a3", "#2f7fd6", "#ee6a24"
 COLOUR_LEVELS = 8
+MOST_DECADE_TICKS = 8
+# An axis reaches beyond its curves by at most this many typical bands, or this share of the curves' span.
+BAND_REACH, CURVE_REACH = 4, 0.2
 
 
 class Legend:
     """Series of one name have one colour and one entry, in all the panels of a figure."""
 
-    def __init__(self) -> None:
-        self._colours: dict[str, str] = {}
+    def __init__(self, first: Sequence[str]) -> None:
+        self._colours = dict(zip(first, PALETTE, strict=False))
         self._listed: set[str] = set()
 
     def colour(self, name: str) -> str:
@@ -59,11 +62,12 @@ class Panel:
         colour = GREY if guide else self._legend.colour(name)
         numbers = self._record(name, (x, y))
         for axis, values in zip(self.axes, (x, y), strict=True):
-            if axis["type"] == "log" and _decades(values) > 1.1:
-                axis["dtick"] = 1
+            if axis["type"] == "log" and (decades := _decades(values)) > 1.1:
+                axis["dtick"] = max(axis.get("dtick", 1), decades // MOST_DECADE_TICKS + 1)
         if low is not None and high is not None:
             numbers |= {"low": low, "high": high}
             self._band(name, colour, np.array([x, low, high], float))
+        self._make_room(*np.array([y, y if low is None else low, y if high is None else high], float))
         line = {"color": colour, "width": 1.8, "shape": "vh" if steps else "linear"}
         style: dict[str, Any] = {"line": line | {"width": 1.2, "dash": "dash"} if guide else line}
         style |= {
@@ -105,7 +109,7 @@ class Panel:
         for level in np.unique(levels[np.isfinite(levels)]):
             self._fill(centres[levels == level][:, None] + corners, _shade(level))
         if self._legend.is_new(name):
-            stops = {0: -1, 0.5: 0, 0.5001: 1e-6, 1: 1} if signed else {0: 1e-6, 1: 1}
+            stops = {0: -1, 0.4999: -1e-6, 0.5: 0, 1: 1} if signed else {0: 0, 1: 1}
             key = {"color": [0], "opacity": 0, "cmin": -limit * signed, "cmax": limit}
             key["colorscale"] = [[stop, _shade(level)] for stop, level in stops.items()]
             key["colorbar"] = {
@@ -116,13 +120,33 @@ class Panel:
             self._draw(np.full((2, 1), np.nan), mode="markers", marker=key, hoverinfo="skip")
         self._record(name, centres.T)[name] = values
 
-    def arrows(self, names: Sequence[str], centres: np.ndarray, vectors: np.ndarray, scale: float) -> None:
-        """(n, 2) vectors, `scale` times as long, about their centres. `names` are those of their parts."""
+    def arrows(
+        self, names: Sequence[str], centres: np.ndarray, vectors: np.ndarray, scale: float, longest: float
+    ) -> None:
+        """(n, 2) vectors about their centres, `scale` times as long but no longer than `longest`.
+
+        `names` are those of their parts.
+        """
         middle, half = centres @ [1, 1j], scale * vectors @ [0.5, 0.5j]
+        half *= longest / np.maximum(2 * np.abs(half), longest)
         tip, barb = middle + half, -0.6 * half * np.exp(0.45j)
         strokes = np.stack([middle - half, tip, tip + barb, tip, tip + barb * np.exp(-0.9j)], 1)
         self._draw(_joined(np.stack([strokes.real, strokes.imag], -1)), line={"width": 1.2}, hoverinfo="skip")
         self._record("velocity", centres.T).update(zip(names, vectors.T, strict=True))
+
+    def _make_room(self, y: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+        """Let the y axis show this curve, but not the few huge intervals that would flatten it."""
+        log = self.axes[1]["type"] == "log"
+        if log:
+            y, low, high = (np.log(np.where(values > 0, values, np.nan)) for values in (y, low, high))
+        y, widths = y[np.isfinite(y)], (high - low)[np.isfinite(high - low)]
+        if not len(y):
+            return
+        reach = max(BAND_REACH * np.median(widths) if len(widths) else 0, CURVE_REACH * np.ptp(y)) or 1
+        ends = np.array([y.min() - reach, y.max() + reach])
+        bottom, top = (np.exp(ends.clip(-99, 99)) if log else ends).tolist()
+        room = self.axes[1].setdefault("autorangeoptions", {"clipmin": bottom, "clipmax": top})
+        room |= {"clipmin": min(room["clipmin"], bottom), "clipmax": max(room["clipmax"], top)}
 
     def _band(self, name: str, colour: str, rows: np.ndarray) -> None:
         known = np.isfinite(rows.sum(0))
@@ -163,4 +187,4 @@ def _translucent(colour: str, opacity: float) -> str:
 
 
 def _shade(level: float) -> str:
-    return _translucent(POSITIVE if level > 0 else NEGATIVE, 0.04 + 0.76 * abs(level))
+    return _translucent(NEGATIVE if level < 0 else POSITIVE, 0.04 + 0.76 * abs(level))

@@ -7,6 +7,7 @@ import numpy as np
 from ..infer.statistics import Summary
 from ..proto.run import Run
 from ..proto.tables import Dataset
+from ..proto.units import Length
 from .health import CALIBRATION
 from .page import Section
 from .wording import Units, number, pretty
@@ -55,7 +56,9 @@ def _geometry(run: Run, units: Units) -> dict[str, str]:
     if not (rig := run.rig()):
         scale = run.settings.get("scale")
         return {
-            "Scale": f"{pretty(scale)}, as given" if scale else "none given, so lengths are pixels",
+            "Scale": f"{Length.parse(scale).value:g} {units.length}/px, as given"
+            if scale
+            else "none given, so lengths are pixels",
             "Rate": rate,
             "Geometry": "one view: x and y are the image's column and row, and depth is ignored",
         }

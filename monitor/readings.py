@@ -3,7 +3,7 @@
 import numpy as np
 
 from .health import Reading
-from .wording import Units, interval, number
+from .wording import Units, interval, number, plus_minus
 
 
 def estimate_readings(row: np.void, dimensions: int, units: Units) -> list[Reading]:
@@ -21,9 +21,7 @@ def estimate_readings(row: np.void, dimensions: int, units: Units) -> list[Readi
         if np.isnan(value).all():
             return scalar(f"{name}_x")
         parts = zip(axes, value, (high - low) / 2, strict=True)
-        return (
-            ", ".join(f"{axis} {number(part)} ± {number(half, 2)}" for axis, part, half in parts) + f" {unit}"
-        )
+        return ", ".join(f"{axis} {plus_minus(part, half)}" for axis, part, half in parts) + f" {unit}"
 
     lags = f", lags {number(row['lag_from'], 2)} to {number(row['lag_to'], 2)} s"
     return [

@@ -80,8 +80,9 @@ def _tracks(dataset: Dataset, units: Units) -> Section:
         f"The {len(paths)} longest tracks of frames {rows['frame'].min():,} to {rows['frame'].max():,}, "
         f"up to {steps:,} points of each." + " Drag to turn them." * (dataset.dimensions == 3)
     )
-    figure = Figure("tracks", "Measured tracks", caption, height=600)
     box = figures.bounding_box(np.concatenate(list(paths.values())))
+    height = 600 if dataset.dimensions == 3 else figures.map_height(box)
+    figure = Figure("tracks", "Measured tracks", caption, height=height)
     figures.tracks_panel(figure, box, units, image=dataset.run is not None).paths("measured", paths)
     return Section("Tracks", figures=[figure])
 
@@ -157,16 +158,11 @@ def _estimates(dataset: Dataset, units: Units) -> Section:
     if dataset.run and len(rows := dataset.run.estimates()):
         drawn.append(estimates_figure(rows.to_records(index=False), dataset.dimensions, units))
     try:
-        fps, points = dataset.require_fps(), start_of(dataset.point_chunks())
-        estimates = infer.estimate(points, fps=fps, unit=dataset.unit)
-        flow = infer.flow_map(points, fps=fps, unit=dataset.unit)
+        estimates, flow = infer.estimate(dataset), infer.flow_map(dataset)
     except EmberlineError as error:
         section.warnings = [f"No estimate was made. {error}"]
         return section
-    section.text = (
-        "Found from the positions alone, without their tracks, with 95% intervals. The numbers and the map "
-        f"are of frames {points['frame'].min():,} to {points['frame'].max():,}."
-    )
+    section.text = "Found from the positions alone, without their tracks, with 95% intervals."
     readings = estimate_readings(as_rows(estimates)[0], dataset.dimensions, units)
     section.facts = {label[0].upper() + label[1:]: text for label, text, _ in readings}
     section.warnings = estimates.notes

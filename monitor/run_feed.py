@@ -11,7 +11,7 @@ from ..proto.errors import EmberlineError
 from ..proto.frames import Frame
 from ..proto.run import Run
 from ..proto.segments import Segment
-from ..proto.telemetry import Picture, Status, Tracks
+from ..proto.telemetry import Latency, Picture, Status, Tracks
 from ..proto.units import Length
 from .feed import WINDOW_FRAMES
 
@@ -20,6 +20,8 @@ FrameGetter = Callable[[int], Frame | None]
 
 class RunFeed:
     """A `Feed` of what the run held when it was opened. It keeps a few pages of frames in memory."""
+
+    restarts = 0
 
     def __init__(self, run: Run, recorded: FrameGetter | None = None) -> None:
         self._run, self._recorded, self._segments = run, recorded, run.segments
@@ -31,11 +33,14 @@ class RunFeed:
         self._rigs = {segment.index: run.rig(segment.index) for segment in self._segments}
         scale = run.settings.get("scale")
         self._scale = Length.parse(scale).value if scale else 1.0
+        progress = run.summary.model_copy(update={"rate": run.fps})
+        if run.source.kind == "replay" and not run.settings.get("realtime"):
+            progress.latency_ms = Latency()  # its frames only waited their turn
         self._status = Status(
             state="finished",
             stages={},
             source=run.source,
-            progress=run.summary.model_copy(update={"rate": run.fps}),
+            progress=progress,
             run=str(run.path),
             free_disk_bytes=shutil.disk_usage(run.path).free,
             notices=run.notices,

@@ -12,7 +12,7 @@ from .hints import exposure_hint, focus_hint
 from .wording import Units
 
 # Trails as (frames, stride): short over the picture, which they would hide, and longer in space.
-PICTURE_TRAIL, SPACE_TRAIL, FOLLOWED_TRAIL = (21, 3), (80, 4), (420, 3)
+PICTURE_TRAIL, SPACE_TRAIL, FOLLOWED_TRAIL = (21, 3), (160, 4), (420, 3)
 # In a crowd trails get shorter, so that drawing them takes no longer.
 MOST_TRAIL_POINTS = 2500
 LONGEST_SIDE = 800

@@ -26,15 +26,16 @@ def render(status: Status, estimates: Estimates | None = None) -> RenderableType
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim")
     table.add_row("stages", Text(", ").join(states))
-    readings = vitals(status)
+    readings, notes = vitals(status), []
     # After the mirror is found or lost, the last estimate is of another segment.
     if estimates and estimates.dimensions == status.progress.dimensions:
         units = Units.of(estimates.unit)
         readings += [Reading("", ""), *estimate_readings(as_rows(estimates)[0], estimates.dimensions, units)]
+        notes = [Text(note, "dim") for note in estimates.notes]
     for label, text, level in readings:
         table.add_row(Text(label), Text(text, STYLES[level]))
     notices = (Text(notice, STYLES["warn"]) for notice in status.notices[-SHOWN_NOTICES:])
-    return Group(Text.assemble(state, "  ", subject(status)), table, *notices)
+    return Group(Text.assemble(state, "  ", subject(status)), table, *notes, *notices)
 
 
 def watch(messages: Iterable[Message], console: Console) -> None:

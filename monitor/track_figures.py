@@ -13,11 +13,17 @@ BINS = 60
 TIME_BINS = 80
 
 
-def bounding_box(positions: np.ndarray, wild: float = 1e-3) -> np.ndarray:
+def bounding_box(positions: np.ndarray, wild: float = 1e-3, margin: float = 0.03) -> np.ndarray:
     """(2, d): the lowest and highest corner, a little beyond all but a `wild` share of the points."""
     low, high = np.quantile(positions, [wild, 1 - wild], axis=0)
-    margin = 0.03 * (high - low).max() or 1.0
-    return np.array([low - margin, high + margin], float)
+    extent = (high - low).max()
+    return np.array([low, high]) + np.array([[-1.0], [1.0]]) * (margin * extent if extent else 1.0)
+
+
+def map_height(points: np.ndarray) -> int:
+    """The height in pixels of a lone panel that shows (n, 2) points to one scale."""
+    width, height = np.ptp(bounding_box(points), axis=0)
+    return int(np.clip(60 + 600 * height / width, 240, 520))
 
 
 def tracks_panel(
@@ -40,7 +46,7 @@ def msd_figure(msd: Msd, units: Units) -> Figure:
         "Averaged over every pair of seen points of every track. Bands are 95% intervals from the "
         "differences between tracks. The dashed lines are diffusive (slope 1) and ballistic (slope 2)."
     )
-    figure = Figure("msd", "Mean squared displacement", caption, height=380)
+    figure = Figure("msd", "Mean squared displacement", caption, height=380, colours="xyz")
     panel = figure.panel(f"lag ({units.time})", msd_label("total", units), log="xy")
     curves = msd.curves
     for name in ("x", "y", "z", "total"):
@@ -73,8 +79,7 @@ def velocity_figure(summaries: dict[str, Summary], units: Units, cylindrical: bo
     velocities = {label: summary.velocities(cylindrical) for label, summary in summaries.items()}
     for k, measured in enumerate(next(iter(velocities.values())).T):
         mean, deviation = measured.mean(), measured.std()
-        low, high = bounding_box(measured[:, None], wild=1e-4)[:, 0]
-        edges = np.linspace(low, high, BINS + 1)
+        edges = _bin_edges(measured)
         centres, part = (edges[1:] + edges[:-1]) / 2, ("rθz" if cylindrical else "xyz")[k]
         panel = figure.panel(f"velocity ({units.speed})", "probability density", part, log="y")
         for label, values in velocities.items():
@@ -85,6 +90,16 @@ def velocity_figure(summaries: dict[str, Summary], units: Units, cylindrical: bo
             gaussian = np.exp(-0.5 * ((shown - mean) / deviation) ** 2) / (deviation * np.sqrt(2 * np.pi))
             panel.line("Gaussian", shown, gaussian, guide=True)
     return figure
+
+
+def _bin_edges(values: np.ndarray) -> np.ndarray:
+    """Bins in whole multiples of the widest gap in the bulk of the values, which may be few, or rounded."""
+    low, high = bounding_box(values[:, None], wild=1e-4)[:, 0]
+    bulk = np.sort(values)[len(values) // 50 : len(values) - len(values) // 50]
+    gaps = np.diff(bulk, append=bulk[-1])
+    gap = max(gaps.max(), 1e-6 * (high - low))
+    width, edge = gap * np.ceil((high - low) / BINS / gap), bulk[gaps.argmax()] + gap / 2
+    return edge + width * np.arange(np.floor((low - edge) / width), np.ceil((high - edge) / width) + 1)
 
 
 def _draw_quartiles(panel: Panel, t: np.ndarray, values: np.ndarray) -> None:

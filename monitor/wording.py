@@ -46,5 +46,13 @@ def interval(value: Any, low: Any, high: Any, unit: str = "") -> str:
     return f"{number(value, digits)} ({number(low, digits)} to {number(high, digits)}) {unit}".rstrip()
 
 
+def plus_minus(value: float, margin: float) -> str:
+    """As in `0.6 ± 1.7`: both end at the margin's second digit."""
+    if not (math.isfinite(value) and 1e-5 < margin < math.inf):
+        return f"{number(value)} ± {number(margin, 2)}" if math.isfinite(value + margin) else number(value)
+    places = max(1 - math.floor(math.log10(margin)), 0)
+    return f"{value:z,.{places}f} ± {margin:,.{places}f}".replace("-", "−")
+
+
 def vector(values: Any) -> str:
     return f"({', '.join(map(number, values))})"

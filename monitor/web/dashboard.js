@@ -3,6 +3,7 @@
 
 const [SCENE_MS, FUTURES_MS, FIGURE_MS, RETRY_MS] = [40, 100, 400, 500];
 const [FLOW_MS, UNLINKED_FLOW_MS] = [2000, 6000];
+const FASTEST_SHOWN_FPS = 60;
 const SCREEN = { ink: "#e8ecf2", muted: "#929dad", grid: "#222934", line: "#3a4453", size: 12, top: 20, still: true };
 const $ = (id) => document.getElementById(id);
 
@@ -39,7 +40,7 @@ function showState(state, alert = "") {
 function showStatus({ status, span }) {
   if (!status) return showState("offline", "Nothing comes from the pipeline. The dashboard goes on when it does.");
   const stopped = status.stages.filter(([, , level]) => level === "bad");
-  showState(span ? "recorded" : status.state, stopped.map(([name, state]) => `The ${name} has stopped: ${state}.`).join(" "));
+  showState(span ? "recorded" : status.state, stopped.map(([name, state]) => `The ${name} stage has stopped: ${state}.`).join(" "));
   write("subject", status.subject);
   write("notice", status.notices.at(-1) ?? "");
   $("notice").title = status.notices.join("\n");
@@ -47,10 +48,10 @@ function showStatus({ status, span }) {
   list("stages", status.stages);
 }
 
-function showPlayer({ span, frame, space }) {
+function showPlayer({ span, frame, space, status }) {
   $("player").hidden = !span;
   if (!span) return;
-  tab.frame ??= frame;
+  if (tab.frame === null) [tab.frame, $("speed").value] = [frame, status.source.fps > FASTEST_SHOWN_FPS ? "0.25" : "1"];
   Object.assign($("slider"), { min: span[0], max: span[1], value: Math.round(tab.frame) });
   write("clock", `frame ${frame.toLocaleString("en")} · ${space.t.toFixed(3)} s`);
   write("play", tab.playing ? "Pause" : "Play");
@@ -94,7 +95,8 @@ function showCamera({ camera, status }) {
 
 function showSpace({ space }) {
   spaceView.show(space);
-  write("space-note", space.trails.shape[2] === 3 ? "drag to turn" : "in the image's plane");
+  $("pairs").hidden = space.trails.shape[2] === 2;
+  write("space-note", $("pairs").hidden ? "in the image's plane" : "drag to turn");
   const lost = space.followed && !space.followed.particles.length;
   write("followed", tab.followed === null ? "Particle" : `Particle ${tab.followed}${lost ? ", out of sight" : ""}`);
 }
@@ -104,7 +106,9 @@ function follow(particle) {
   spaceView.futures = null;
   $("release").hidden = particle === null;
   write("model-note", "");
+  write("invitation", particle === null ? "Click a particle in either view to follow it." : "Gathering its path…");
   cameraView.draw();
+  spaceView.draw();
   figures.particle.show(null);
   updateFigure("particle").catch(console.debug);
 }
@@ -117,13 +121,13 @@ function isDue(name) {
 }
 
 const isUnlinked = () => $("unlinked").ariaPressed === "true";
+const kindOf = (name) => (name === "flow" && isUnlinked() ? "unlinked-flow" : name);
 
 async function updateFigure(name) {
-  const query = wanted();
-  const kind = name === "flow" && isUnlinked() ? "unlinked-flow" : name;
+  const [query, kind] = [wanted(), kindOf(name)];
   const figure = await (await ask(`figures/${kind}`, query)).json();
-  // A particle that is lost keeps its last figure, and a late answer about another one is dropped.
-  if (name === "particle" && (!figure || query.particle !== tab.followed)) return;
+  // A particle that is lost keeps its last figure, and a late answer to an old question is dropped.
+  if (kind !== kindOf(name) || (name === "particle" && (!figure || query.particle !== tab.followed))) return;
   if (name === "estimates") list("latest", figure?.readings);
   await figures[name].show(figure);
 }
@@ -136,16 +140,17 @@ async function updateNextFigure() {
 }
 
 /** Tracks from the model, or null after saying why there are none. */
-async function forecast(path, note) {
+async function forecast(path) {
   const answer = await ask(path, wanted()).then(unpack, (error) => ({ refusal: error.message }));
-  write("model-note", answer.refusal ?? note);
+  const key = tab.followed === null ? "" : "White: the followed particle. The blue fan: its likely futures.";
+  write("model-note", answer.refusal ?? key);
   return answer.trails ?? null;
 }
 
 async function updateFutures() {
   const particle = tab.followed;
   if (particle === null || !tab.scene?.model || !isDue("futures")) return;
-  const futures = await forecast("futures", "White: the followed particle. Blue: its likely futures.");
+  const futures = await forecast("futures");
   if (particle === tab.followed) spaceView.futures = futures;
   if (!tab.playing && tab.scene.span) spaceView.draw();
 }
@@ -156,13 +161,11 @@ function showGenerated(trails) {
   spaceView.draw();
 }
 
-$("generate").onclick = async () => showGenerated(await forecast("generated", "Blue: generated tracks."));
-$("dismiss").onclick = () => {
-  showGenerated(null);
-  write("model-note", "");
-};
+$("generate").onclick = async () => showGenerated(await forecast("generated"));
+$("dismiss").onclick = () => showGenerated(null);
 $("unlinked").onclick = () => {
   $("unlinked").ariaPressed = !isUnlinked();
+  figures.flow.show(null);
   updateFigure("flow").catch(console.debug);
 };
 $("release").onclick = () => follow(null);
@@ -181,7 +184,7 @@ for (const button of document.querySelectorAll("[data-layer]")) {
 
 let counted = 0;
 setInterval(() => {
-  write("updates", `${tab.updates - counted} updates/s`);
+  write("updates", tab.updates > counted ? `${tab.updates - counted} updates/s` : "");
   counted = tab.updates;
 }, 1000);
 repeat(SCENE_MS, updateScene);

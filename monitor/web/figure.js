@@ -14,7 +14,7 @@ function plotlyTemplate({ ink, muted, grid, line, size, top }) {
     ticklen: 3,
     exponentformat: "power",
     minorloglabels: "complete",
-    title: { standoff: 8, font: { size } },
+    title: { standoff: 5, font: { size } },
   };
   return {
     data: { scatter: [{ line: { color: ink } }] },
@@ -22,7 +22,7 @@ function plotlyTemplate({ ink, muted, grid, line, size, top }) {
       font: { family: "Helvetica Neue, Arial, sans-serif", size: size - 1, color: muted },
       paper_bgcolor: "rgba(0,0,0,0)",
       plot_bgcolor: "rgba(0,0,0,0)",
-      margin: { l: 5 * size, r: 12, t: top, b: 3.6 * size },
+      margin: { l: 5 * size, r: 12, t: top, b: 3.2 * size },
       legend: { orientation: "h", tracegroupgap: 0, itemwidth: 30, x: 1, xanchor: "right", y: 1, yanchor: "top", yref: "container" },
       annotationdefaults: { showarrow: false, yanchor: "bottom", font: { size, color: ink } },
       hovermode: "closest",
@@ -44,6 +44,16 @@ class FigureView {
       return element.querySelector(".bar").appendChild(button);
     });
     this.show(null);
+    new ResizeObserver(() => this.figure && this.plot.layout?.width && this.refit()).observe(this.plot);
+  }
+
+  get size() {
+    return { width: this.plot.clientWidth, height: this.plot.clientHeight };
+  }
+
+  refit() {
+    const { width, height } = this.plot.layout;
+    if (width !== this.size.width || height !== this.size.height) this.show(this.figure);
   }
 
   /** Draw a figure, or with null, nothing. */
@@ -55,14 +65,18 @@ class FigureView {
       this.plot.classList.add("turnable");
       this.viewpoint.turnBy(this.plot, () => this.show(this.figure));
     }
-    const config = { displayModeBar: false, responsive: true, staticPlot: this.theme.still || !!figure.space };
-    return Plotly.react(this.plot, { ...this.drawn(this.theme), config });
+    const config = { displayModeBar: false, staticPlot: this.theme.still || !!figure.space };
+    return Plotly.react(this.plot, { ...this.drawn(this.theme, this.size), config });
   }
 
   /** The figure for plotly, which may write into what it is given. */
-  drawn(theme) {
-    const { data, layout, space } = this.figure;
-    const themed = { ...structuredClone(layout), template: plotlyTemplate(theme) };
+  drawn(theme, size) {
+    const { data, layout, space, gaps } = this.figure;
+    const themed = { ...structuredClone(layout), ...size, template: plotlyTemplate(theme) };
+    // Labels need the same room in any window, but plotly takes gaps as a share of a cell.
+    const [{ grid }, { l, r, t, b }] = [themed, themed.template.layout.margin];
+    grid.xgap = Math.min((gaps[0] * grid.columns) / (size.width - l - r + gaps[0]), 0.6);
+    grid.ygap = Math.min((gaps[1] * grid.rows) / (size.height - t - b + gaps[1]), 0.6);
     if (!space) return { data: structuredClone(data), layout: themed };
     const project = this.viewpoint.projection(space.box);
     const flat = (points) => ({ x: points.map((p) => p?.[0] ?? null), y: points.map((p) => p?.[1] ?? null) });
@@ -82,8 +96,8 @@ class FigureView {
   }
 
   async saveSvg() {
-    const size = { width: Math.max(this.plot.clientWidth, 640), height: this.figure.height };
-    const svg = await Plotly.toImage(this.drawn(PAPER), { format: "svg", imageDataOnly: true, ...size });
+    const size = { width: Math.max(this.size.width, 640), height: this.figure.height };
+    const svg = await Plotly.toImage(this.drawn(PAPER, size), { format: "svg", imageDataOnly: true, ...size });
     this.download("svg", new Blob([svg], { type: "image/svg+xml" }));
   }
 

@@ -28,6 +28,12 @@ class Viewpoint {
     };
   }
 
+  /** How far right and up the box and its labels can reach in that projection, however it is turned about z. */
+  reach([low, high]) {
+    const [x, y, z] = low.map((value, k) => high[k] - value);
+    return [Math.min((Math.hypot(x, y) + 0.3 * Math.max(x, y, z)) / (1.08 * Math.hypot(x, y, z)), 1.1), 1];
+  }
+
   /** The grid on the floor and the two far walls as projected `lines`, and the axes' `texts` as [point, text]. */
   scaffold(box, labels) {
     const project = this.projection(box);
@@ -54,7 +60,7 @@ class Viewpoint {
       }
       ticks.forEach((value) => label(value, 0.07, `${value}`.replace("-", "−")));
       if (axis === 2) label(box[1][2] + 0.07 * longest, 0.05, labels[2]);
-      else label((box[0][axis] + box[1][axis]) / 2, 0.23, labels[axis]);
+      else label((box[0][axis] + box[1][axis]) / 2, 0.27, labels[axis]);
     }
     return { lines, texts };
   }

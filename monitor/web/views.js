@@ -2,7 +2,9 @@
 // The two views that move with every update. They are 2D canvases, which stay quick without a graphics card.
 
 const TRACK_COLOURS = ["#ff9147", "#ffc05c", "#ff7566", "#ffa9a0", "#e8d98a", "#f58fc0"];
-const [CARD, FOLLOWED, GENERATED, DETECTED] = ["#151a22", "#ffffff", "#4fb4ff", "#4cc596"];
+const [CARD, MUTED, FOLLOWED, GENERATED] = ["#151a22", "#929dad", "#ffffff", "#4fb4ff"];
+const [DETECTED, DETECTED_ON_LIGHT] = ["#4cc596", "#003f8f"];
+const LIGHT_GREY_LEVEL = 90;
 const CLICK_RADIUS = 30;
 const DRAG_PIXELS = 4;
 
@@ -50,7 +52,7 @@ class CanvasView {
   clear() {
     this.marks = [];
     Object.assign(this.context, { globalAlpha: 1, fillStyle: CARD, font: "11px Arial, sans-serif" });
-    this.context.fillRect(0, 0, this.width, this.height);
+    this.context.fillRect(0, 0, this.width + 1, this.height + 1);
   }
 
   lines(paths, colour, opacity = 1, width = 1) {
@@ -75,15 +77,20 @@ class CanvasView {
     this.context.fillText(text, x, y);
   }
 
-  /** The marks' trails, fading with age, and with `heads` a dot on each. */
+  /** Trails that fade with age, and with `heads` a dot on each. */
+  comets(trails, colour, opacity, heads) {
+    for (const third of [0, 1, 2]) {
+      const part = (trail) => trail.slice((third * trail.length) / 3, ((third + 1) * trail.length) / 3 + 1);
+      this.lines(trails.map(part), colour, (opacity * (third + 1)) / 3);
+    }
+    if (heads) this.circles(trails.map((trail) => [...trail.at(-1), 2.2]), colour, true, opacity);
+  }
+
+  /** The marks' trails, each in its particle's colour. */
   trails(opacity, heads) {
     TRACK_COLOURS.forEach((colour, index) => {
-      const trails = this.marks.filter(({ particle }) => particle % TRACK_COLOURS.length === index).map((mark) => mark.trail);
-      for (const third of [0, 1, 2]) {
-        const part = (trail) => trail.slice((third * trail.length) / 3, ((third + 1) * trail.length) / 3 + 1);
-        this.lines(trails.map(part), colour, (opacity * (third + 1)) / 3);
-      }
-      if (heads) this.circles(trails.map((trail) => [...trail.at(-1), 2.2]), colour, true, opacity);
+      const marks = this.marks.filter(({ particle }) => particle % TRACK_COLOURS.length === index);
+      this.comets(marks.map((mark) => mark.trail), colour, opacity, heads);
     });
   }
 
@@ -111,7 +118,12 @@ class CameraView extends CanvasView {
         Object.assign(this.bitmap, { width, height });
       }
       const words = new Uint32Array(this.image.data.buffer);
-      for (let i = 0; i < data.length; i++) words[i] = SHADES[data[i]];
+      let sum = 0;
+      for (let i = 0; i < data.length; i++) {
+        words[i] = SHADES[data[i]];
+        sum += data[i];
+      }
+      this.isLight = sum / data.length > LIGHT_GREY_LEVEL;
       this.bitmap.getContext("2d", { alpha: false }).putImageData(this.image, 0, 0);
     }
     this.draw();
@@ -128,8 +140,9 @@ class CameraView extends CanvasView {
     if (pixels) this.context.drawImage(this.bitmap, left, top, ...[1, 0].map((k) => pixels.shape[k] * binning * zoom));
     else this.context.fillRect(left, top, zoom * this.source.width, zoom * this.source.height);
     if (this.layers.spots) {
-      const circle = (_, i) => [...place(spots.data, 4 * i), Math.max(4, spots.data[4 * i + 3] * zoom * 1.2)];
-      this.circles(Array.from({ length: spots.shape[0] }, circle), DETECTED, false, 0.75);
+      const circle = (_, i) => [...place(spots.data, 4 * i), Math.min(Math.max(spots.data[4 * i + 3] * zoom * 1.2, 4), 14)];
+      const colour = pixels && this.isLight ? DETECTED_ON_LIGHT : DETECTED;
+      this.circles(Array.from({ length: spots.shape[0] }, circle), colour, false, 0.7);
     }
     if (!trails) return;
     const inViews = Array.from({ length: trails.shape[2] }, (_, view) => placed(trails, (data, at) => place(data, at + 2 * view)));
@@ -152,6 +165,10 @@ const PLANE = {
   projection([low, high]) {
     const radius = 0.62 * Math.max(high[0] - low[0], high[1] - low[1]);
     return (x, y) => [(x - (low[0] + high[0]) / 2) / radius, ((low[1] + high[1]) / 2 - y) / radius];
+  },
+  reach([low, high]) {
+    const [x, y] = low.map((value, k) => high[k] - value);
+    return [x, y].map((side) => (side / Math.max(x, y) + 0.2) / 1.24);
   },
   scaffold([low, high], labels) {
     const [project, longest] = [this.projection([low, high]), Math.max(high[0] - low[0], high[1] - low[1])];
@@ -205,21 +222,32 @@ class SpaceView extends CanvasView {
     this.box = [low.map((value) => value - margin), high.map((value) => value + margin)];
   }
 
+  /** Draw the box, as large as fits between these two edges, and return the function that places points in it. */
+  stage(left, right) {
+    const viewpoint = this.box[0].length === 3 ? this.viewpoint : PLANE;
+    const [project, reach] = [viewpoint.projection(this.box), viewpoint.reach(this.box)];
+    const radius = Math.min((right - left - 30) / reach[0], this.height / reach[1]) / 2;
+    const onScreen = ([x, up]) => [(left + right) / 2 + x * radius, this.height / 2 - up * radius];
+    const { lines, texts } = viewpoint.scaffold(this.box, [..."xyz"].map((axis) => `${axis} (${this.space.unit})`));
+    this.lines(lines.map((line) => line.map(onScreen)), "#2a323f");
+    texts.forEach(([point, text]) => this.text(onScreen(point), text, MUTED));
+    return (data, at) => onScreen(project(data[at], data[at + 1], data[at + 2]));
+  }
+
   draw() {
     this.clear();
     if (!this.box) return;
-    const { trails, particles, unit, followed } = this.space;
-    const viewpoint = this.box[0].length === 3 ? this.viewpoint : PLANE;
-    const [project, radius] = [viewpoint.projection(this.box), Math.min(this.width, this.height) / 2];
-    const onScreen = ([right, up]) => [this.width / 2 + right * radius, this.height / 2 - up * radius];
-    const place = (data, at) => onScreen(project(data[at], data[at + 1], data[at + 2]));
-    const { lines, texts } = viewpoint.scaffold(this.box, [..."xyz"].map((axis) => `${axis} (${unit})`));
-    this.lines(lines.map((line) => line.map(onScreen)), "#2a323f");
-    texts.forEach(([point, text]) => this.text(onScreen(point), text, "#929dad"));
-    if (this.generated) this.lines(placed(this.generated, place), GENERATED, 0.55);
+    const { trails, particles, followed } = this.space;
+    const middle = this.generated ? this.width / 2 : this.width;
+    if (this.generated) {
+      this.comets(placed(this.generated, this.stage(middle, this.width)), GENERATED, 1, true);
+      this.text([middle / 2, 8], "measured", TRACK_COLOURS[0]);
+      this.text([1.5 * middle, 8], "generated", GENERATED);
+    }
+    const place = this.stage(0, middle);
     this.marks = placed(trails, place).map((trail, i) => ({ particle: particles[i], trail }));
     const isFollowing = followed?.particles.includes(this.followed);
-    this.trails(isFollowing ? 0.6 : 1, true);
+    this.trails(isFollowing ? 0.65 : 1, true);
     if (!isFollowing) return;
     if (this.futures) this.lines(placed(this.futures, place), GENERATED, 0.8);
     this.highlight(placed(followed.trails, place)[0]);

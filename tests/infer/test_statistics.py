@@ -64,6 +64,18 @@ def test_gaps_short_tracks_and_filled_in_points_bias_nothing():
     assert summary.missing == (seen.max() - seen.min() + 1 - seen.size()).sum()
 
 
+def test_a_crowd_is_read_in_bounded_blocks_without_bias(monkeypatch):
+    monkeypatch.setattr(statistics_blocks, "BLOCK_ROWS", 20_000)
+    monkeypatch.setattr(statistics_blocks, "CARRIED_ROWS", 20_000)
+    tracks = table(brownian(4, count=1000, steps=200))
+    chunks = [chunk for _, chunk in tracks.groupby(tracks.frame // 10)]
+    assert max(block.starts[-1] for block in statistics_blocks.blocks(chunks)) == 40_000
+    found = msd(chunks)
+    assert found.pairs[found.lags <= 20].tolist() == (1000 * (200 - found.lags[found.lags <= 20])).tolist()
+    assert found.lags[-1] > 30
+    assert found.curves["total"].value == pytest.approx(3 * found.lags, rel=0.03)
+
+
 def test_chunks_give_what_the_whole_table_gives(monkeypatch):
     tracks = (
         table(vortex_ring(3, count=4, steps=15_000)).sample(frac=0.9, random_state=0).sort_values("frame")

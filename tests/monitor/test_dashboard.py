@@ -1,6 +1,7 @@
 import csv
 import http.client
 import io
+import json
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import threading
 import time
 from pathlib import Path
 from urllib.parse import urlsplit
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
@@ -17,6 +19,11 @@ from emberline.generator import server
 from emberline.monitor import dashboard, live_feed
 from emberline.proto.errors import EmberlineError
 from emberline.proto.run import open_run
+
+# Nothing scrolls or is cut off, and each figure fills its place.
+FITS_THE_SCREEN = """() => [...document.querySelectorAll("html, section, #latest")].every(
+    (each) => each.scrollWidth <= each.clientWidth && each.scrollHeight <= each.clientHeight
+) && Object.values(figures).every(({ plot }) => plot.layout.height === plot.clientHeight)"""
 
 
 def get(address, path, **headers):
@@ -50,7 +57,8 @@ def saved_numbers(page, panel):
 
 def blue_pixels(page):
     return page.evaluate("""() => {
-        const { data } = spaceView.context.getImageData(0, 0, spaceView.canvas.width, spaceView.canvas.height);
+        const { context, canvas } = spaceView;
+        const { data } = context.getImageData(0, 0, canvas.width, canvas.height);
         return data.filter((red, i) => i % 4 === 0 && data[i + 2] > red + 60).length;
     }""")
 
@@ -80,6 +88,21 @@ def test_tracks_and_pictures_are_taken_only_while_a_tab_asks(telemetry, address,
     eventually(lambda: telemetry.subscribed == {"status", "estimates"})
 
 
+def test_a_new_pipeline_on_the_endpoint_gets_an_axis_of_its_own(telemetry, address):
+    def radius():
+        with urlopen(f"{address}figures/particle?particle=100") as answer:
+            figure = json.load(answer)
+        return figure["data"][0]["y"] if figure else []
+
+    eventually(lambda: len(radius()) > 300)
+    telemetry.hold()
+    telemetry.paths, telemetry.frame = telemetry.paths + np.array([100, 0, 0]), 0
+    eventually(lambda: len(radius()) < 300)
+    telemetry.held = False
+    eventually(lambda: len(radius()) > 100)
+    assert max(radius()) < 25
+
+
 def test_an_unopened_dashboard_loads_no_heavy_library():
     script = "import sys, emberline.monitor.dashboard; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
@@ -103,7 +126,7 @@ def test_the_live_screen_and_a_click_in_each_view(telemetry, address, page):
     assert page.inner_text("#notice") == telemetry.notices[0]
 
     telemetry.hold()
-    page.wait_for_function(f"() => cameraView.camera.frame === {telemetry.frame} && cameraView.marks.length")
+    page.wait_for_function(f"() => cameraView.camera?.frame === {telemetry.frame} && cameraView.marks.length")
     at = telemetry.frame % telemetry.paths.shape[1]
     for index, view in ((3, 0), (8, 1)):
         click_pixel(page, *telemetry.pixels[index, at, view])
@@ -116,11 +139,13 @@ def test_the_live_screen_and_a_click_in_each_view(telemetry, address, page):
     x, y, height = telemetry.paths[5, at]
     # The axis is fitted to a second or two of 15 tracks, or else passes through their centre.
     assert (r, z) == pytest.approx((np.hypot(x, y), height), abs=3)
+    page.set_viewport_size({"width": 1366, "height": 768})
+    page.wait_for_function(FITS_THE_SCREEN)
     page.keyboard.press("Escape")
     page.wait_for_selector("#followed:text-is('Particle')")
 
     telemetry.stages["tracker"] = "restarting"
-    page.wait_for_selector("#alert:has-text('The tracker has stopped')")
+    page.wait_for_selector("#alert:has-text('The tracker stage has stopped')")
 
 
 def test_a_tab_outlives_its_server(telemetry, serving, page):
@@ -131,7 +156,7 @@ def test_a_tab_outlives_its_server(telemetry, serving, page):
     frame = telemetry.frame
     with serving(dashboard.serve, telemetry.endpoint, urlsplit(address).port):
         page.wait_for_function(
-            f"() => spaceView.space?.t > {frame / 210} && cameraView.camera.frame > {frame}"
+            f"() => spaceView.space?.t > {frame / 210} && cameraView.camera?.frame > {frame}"
         )
         assert page.is_hidden("#alert")
 
@@ -143,7 +168,7 @@ def test_the_pipelines_model_draws_tracks_and_futures(
         page.goto(address)
         page.wait_for_function("() => spaceView.space?.trails.shape[1] > 10")
         telemetry.hold()
-        page.wait_for_function(f"() => cameraView.camera.frame === {telemetry.frame}")
+        page.wait_for_function(f"() => cameraView.camera?.frame === {telemetry.frame}")
         assert blue_pixels(page) == 0
         page.click("#generate")
         page.wait_for_selector("#dismiss")

@@ -8,15 +8,18 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 from support import emberline, sample
 
+from emberline import infer
 from emberline.acquire.simulator import Scene, Simulation
 from emberline.infer.statistics import as_columns, summarise
 from emberline.monitor import write_report
-from emberline.monitor.comparison import correlations
+from emberline.monitor.comparison import correlations, longest_paths
 from emberline.monitor.figure import Figure
 from emberline.monitor.flow_figures import mean_flow_figure
-from emberline.monitor.wording import Units
+from emberline.monitor.track_figures import velocity_figure
+from emberline.monitor.wording import Units, plus_minus
 from emberline.proto.run import open_run
 
 
@@ -54,6 +57,12 @@ def test_a_runs_report_has_the_true_flames_msd_and_velocities(report, flame):
         assert expected in words_of(report)
     assert figures.keys() >= {"quality", "tracks", "msd-cylindrical", "growth", "estimates", "flow-vorticity"}
     assert figures.keys() >= {f"generated-{name}" for name in ("tracks", "msd", "velocities", "correlations")}
+
+
+def test_the_reports_estimate_is_that_of_infer(report, flame_run):
+    found = infer.estimate(flame_run).step_variance
+    shown = re.search(r"Step variance</dt><dd>(\S+) \((\S+) to (\S+)\)", words_of(report)).groups()
+    assert list(map(float, shown)) == pytest.approx([found.value, found.low, found.high], rel=3e-3)
 
 
 def test_every_figure_saves_as_vectors_and_as_numbers(report, page):
@@ -127,6 +136,52 @@ def test_the_mean_flow_of_a_rotation_is_that_rotation():
         ["x (mm)", "y (mm)", "vx (mm/s)", "vy (mm/s)"]
     ].T.to_numpy()
     assert np.sqrt(np.mean((vx + 2 * y) ** 2 + (vy - 2 * x) ** 2)) < 0.06 * np.hypot(vx, vy).mean()
+
+
+def test_no_cell_of_the_mean_flow_is_a_sliver_at_the_edge_of_the_view():
+    tracks = walks(3000, 60)
+    tracks[["x", "y"]] += np.random.default_rng(3).uniform(-20, 180, (3000, 2))[tracks.particle]
+    inside = tracks[tracks.x.between(0, 160) & tracks.y.between(0, 101)]
+    numbers = pd.read_csv(io.StringIO(mean_flow_figure(summarise(inside), Units("mm"), image=False).csv()))
+    assert numbers["y (mm)"].agg(["min", "max"]).tolist() == pytest.approx([5, 96], abs=1)
+    assert numbers["speed (mm/s)"].max() < 2.5
+
+
+def test_rounded_positions_leave_no_holes_in_the_velocity_distribution():
+    figure = velocity_figure({"measured": summarise(walks(50, 200).round({"x": 0}))}, Units("mm"), False, "v")
+    numbers = pd.read_csv(io.StringIO(figure.csv())).query("panel == 'x' and series == 'measured'")
+    bulk = numbers[numbers["velocity (mm/s)"].abs() < 25]
+    assert bulk["velocity (mm/s)"].to_numpy() == pytest.approx([-20, -10, 0, 10, 20])
+    # Rounding both ends of a step adds 1/12 twice to its variance.
+    expected = norm.pdf(bulk["velocity (mm/s)"], scale=10 * np.sqrt(1 + 2 / 12))
+    assert bulk["probability density"].to_numpy() == pytest.approx(expected, rel=0.1)
+
+
+def test_one_huge_interval_does_not_flatten_its_curve():
+    lags, spread = np.geomspace(1, 100, 20), np.r_[np.full(19, 1.2), 1e9]
+    figure = Figure("test", "Test")
+    figure.panel("x", "y", log="xy").line("", lags, lags, lags / spread, lags * spread)
+    room = figure.content()["layout"]["yaxis"]["autorangeoptions"]
+    assert 0.1 < room["clipmin"] < 1 / 1.2
+    assert 120 < room["clipmax"] < 1000
+
+
+def test_tracks_of_equal_length_are_drawn_from_all_over():
+    assert np.mean(list(longest_paths(walks(1000, 5), 100, 5))) == pytest.approx(500, abs=100)
+
+
+@pytest.mark.parametrize(
+    ("value", "margin", "text"),
+    [
+        (0.596, 1.72, "0.6 ± 1.7"),
+        (-0.0491, 0.871, "−0.05 ± 0.87"),
+        (-0.001, 0.5, "0.00 ± 0.50"),
+        (1234.5, 260, "1,234 ± 260"),
+        (np.nan, np.nan, "–"),
+    ],
+)
+def test_a_value_has_the_digits_of_its_margin(value, margin, text):
+    assert plus_minus(value, margin) == text
 
 
 def test_correlations_are_pearsons_over_the_common_steps():
