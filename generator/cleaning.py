@@ -19,8 +19,9 @@ WILD = 3.5
 LONGEST_EXCURSION = 3
 RETURN = 0.4
 """An excursion has returned if what remains of it is at most this share of its way out."""
-JUMP = 10.0
-"""A step this many times the 99th percentile, and suspect, is a wrong link rather than motion."""
+JUMP_IN_STEPS, JUMP_IN_ERRORS = 3.0, 10.0
+"""A suspect step is a wrong link if it is off course by this many times the 99th percentile of both the steps
+and their errors. The first spares the sudden turns of smooth motion, the second the leaps of rough motion."""
 ON_THE_CLOCK = 0.02
 
 
@@ -113,8 +114,9 @@ def _jumps(samples: Samples) -> np.ndarray:
     error, suspect = _off_course(samples)
     if not suspect.any():
         return suspect
-    steps = np.linalg.norm(np.diff(samples.positions, axis=0)[_linked(samples)], axis=1)
-    return suspect & (np.linalg.norm(error, axis=1) > JUMP * np.quantile(steps, 0.99))
+    steps, errors = np.linalg.norm([np.diff(samples.positions, axis=0), error], axis=2)
+    long_step, large_error = np.quantile(np.array([steps, errors])[:, _linked(samples)], 0.99, axis=1)
+    return suspect & (errors > max(JUMP_IN_STEPS * long_step, JUMP_IN_ERRORS * large_error))
 
 
 def _on_clock(stretch: Samples, fps: float) -> np.ndarray:

@@ -59,6 +59,16 @@ def test_a_wild_end_is_dropped_and_a_wrong_link_divides_its_track(flame_tracks):
     assert cleaned.owners.tolist() == [0, 1, 2, 2]
 
 
+def test_a_link_to_a_near_neighbour_divides_a_smooth_track_but_a_leap_does_not_divide_a_rough_one():
+    """Both are five times the longest usual step."""
+    smooth = helices(np.arange(400) / 100)
+    rough = np.random.default_rng(0).normal(0, 0.15, smooth.shape).cumsum(1)
+    for tracks in (smooth, rough):
+        tracks[0, 100:, 2] += 2.25
+    assert read_tracks(smooth, 100).lengths.tolist() == [100, 300, 400, 400, 400]
+    assert read_tracks(rough, 100).lengths.tolist() == [400] * 4
+
+
 def test_gaps_are_filled_as_roughly_as_the_measurements(flame_tracks):
     """Interpolation would halve the accelerations around a gap, and the model would learn that."""
     table = table_of(flame_tracks)
