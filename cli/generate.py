@@ -1,6 +1,8 @@
 """`emberline generate`: a table of new tracks, from a model file or a server."""
 
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -32,6 +34,7 @@ def generate(
 ) -> None:
     """Draw new tracks from a trained model."""
     from .. import generator
+    from ..generator.output import check_writable
     from ..generator.protocol import make_request
     from ..proto.export import check_suffix, write_table
 
@@ -42,6 +45,7 @@ def generate(
     steps = source.info.steps if steps is None else steps
     pieces = source.pieces(make_request(count=count, steps=steps, start=_point(start), seed=seed))
     first = next(pieces)
+    check_writable(output)
     write_table(_tables(chain([first], pieces)), output, first.unit, first.fps)
     if json:
         facts = {"tracks": count, "steps": steps, "seed": first.seed, "fps": first.fps, "unit": first.unit}
@@ -51,12 +55,13 @@ def generate(
 
 
 def _point(text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [float(number) for number in text.split(",")]
-    except ValueError:
-        raise EmberlineError(
-            f"Cannot read --start {text!r}: give numbers with commas, as in 5,0,-2.5."
-        ) from None
+    if text is None:
+        return None
+    with suppress(ValueError):
+        point = [float(number) for number in text.split(",")]
+        if len(point) in (2, 3) and all(map(math.isfinite, point)):
+            return point
+    raise EmberlineError(f"Cannot read --start {text!r}: give 2 or 3 numbers with commas, as in 5,0,-2.5.")
 
 
 def _tables(pieces: Iterator["Piece"]) -> Iterator["pd.DataFrame"]:

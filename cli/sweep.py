@@ -29,8 +29,10 @@ def sweep(
             f"A sweep is written as one page: name a file that ends with .html, not {output}."
         )
     from ..generator import sweep as experiment
+    from ..generator.output import check_writable
     from ..monitor.sweep import score_table, write_sweep
 
+    check_writable(output)
     with progress_bar() as progress:
         options = {"fps": fps, "columns": columns, "seed": seed, "iterations": iterations}
         result = experiment.sweep(sources, w or experiment.WEIGHTS, progress=progress, **options)

@@ -1,7 +1,6 @@
 """From runs and tables to a model file: read, find the symmetry, train, export, score, write."""
 
 import math
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
@@ -13,6 +12,7 @@ import numpy as np
 from ..proto.errors import EmberlineError
 from ..proto.files import replacing
 from .info import Architecture, ModelInfo, Training
+from .output import check_writable
 from .reading import Source, read_tracks
 from .runtime import Model
 from .scoring import Scores, score_tracks
@@ -59,9 +59,7 @@ def train(
         raise EmberlineError(f"Training needs at least one iteration, not {iterations}.")
     if architecture == "paper":
         w = check_weight(PAPER_W if w is None else w)
-    # A folder that cannot be written is better found before the training than after it.
-    output.parent.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=output.parent).close()
+    check_writable(output)
     tracks, symmetry = prepare(sources, fps, columns, unit, progress)
     content = build(tracks, symmetry, w, seed, iterations, progress).content
     with replacing(output) as temporary:

@@ -93,7 +93,7 @@ class Model(TrackSource):
             raise EmberlineError("The history has a gap near its end: give only the points after it.")
         if np.abs(given - info.normalisation.origin).max() > FARTHEST * info.normalisation.scale:
             raise EmberlineError(
-                f"That point is nowhere near the measured tracks: check its unit ({info.unit})."
+                f"That point is nowhere near the measured tracks: give it in {info.unit or 'their unit'}."
             )
         return info.normalisation.to_network(given)
 

@@ -90,8 +90,8 @@ def _buffer(values: Tensor) -> Tensor:
 def _bend(taps: Tensor) -> Tensor:
     """(d, block × d): the likeliest change to a block's steps that moves its end by one unit along each axis.
 
-    It is asked to move the next block as far. Otherwise a very smooth track would leave the wall faster than it
-    came, and faster still from the opposite side.
+    It is asked to move the next block as far. Otherwise a very smooth track would leave the wall faster than
+    it came, and faster still from the opposite side.
     """
     block, d = len(taps) - 1, taps.shape[1]
     response = torch.linalg.inv(filter_matrix(taps, 2 * block)[block * d :])

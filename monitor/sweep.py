@@ -20,7 +20,7 @@ DEFAULT, PAPER, REAL = "default model", "paper's model", "real tracks"
 def write_sweep(sweep: Sweep, path: Path, name: str) -> None:
     shown = {_label(w): sweep.paper[w].generated for w in _closest(list(sweep.paper))}
     shown[DEFAULT] = sweep.default.generated
-    legend = " ".join(f"{figure.capitalize()}: {meaning}." for figure, meaning in MEANINGS.items())
+    legend = " ".join(f"“{figure}”: {meaning}." for figure, meaning in MEANINGS.items())
     sections = [
         Section("The trade-off", figures=[tradeoff_figure(sweep)]),
         Section(

@@ -32,6 +32,14 @@ def test_every_flipped_bit_and_every_cut_is_named_as_damage(model_path, tmp_path
                 generator.load_model(path)
 
 
+def test_a_foreign_onnx_file_is_refused(model_path, tmp_path):
+    foreign = onnx.load(model_path)
+    foreign.ClearField("metadata_props")
+    onnx.save(foreign, tmp_path / "foreign.onnx")
+    with pytest.raises(EmberlineError, match="is no Emberline model"):
+        generator.load_model(tmp_path / "foreign.onnx")
+
+
 def test_a_later_format_asks_for_an_upgrade(model_path, tmp_path):
     later = onnx.load(model_path)
     next(entry for entry in later.metadata_props if entry.key == modelfile.VERSION_KEY).value = "99"
@@ -130,12 +138,26 @@ def test_generate_writes_the_apis_tracks_from_the_start(model_path, model, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("options", "reason"), [(("--start", "1;2"), "Cannot read"), (("--steps", 0), "steps is 0")]
+    ("options", "reason"),
+    [
+        (("--start", "1;2"), "Cannot read"),
+        (("--start", "1,2,nan"), "Cannot read"),
+        (("--steps", 0), "steps is 0"),
+    ],
 )
 def test_generate_refuses_in_one_line(model_path, tmp_path, options, reason):
     done = emberline("generate", model_path, "-o", tmp_path / "new.csv", *options, succeeds=False)
     assert reason in done.stderr and done.stderr.count("\n") == 1
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("command", "name"), [("train-export", "new.onnx"), ("sweep", "new.html"), ("generate", "new.csv")]
+)
+def test_an_unwritable_output_is_named_before_any_work(model_path, command, name):
+    """The model is no table, so training would fail otherwise if it read its source first."""
+    done = emberline(command, model_path, "-o", model_path / name, succeeds=False)
+    assert f"Cannot write {model_path / name}" in done.stderr and done.stderr.count("\n") == 1
 
 
 def test_a_sweep_draws_the_papers_five_figures(flame_tracks, tmp_path):

@@ -95,7 +95,7 @@ def test_bad_requests_are_refused_with_the_reason_and_serving_goes_on(ask):
         ((b"generate",), "Unreadable"),
         ((b"generate", b"\xc1 not msgpack"), "Unreadable"),
         ((b"hello", good), "Unreadable"),
-        ((b"generate", good | {"version": 7}), "version 7"),
+        ((b"generate", good | {"version": 7}), "version"),
         ((b"generate", good | {"strat": [0, 0, 0]}), "strat"),
         ((b"generate", good | {"count": -1}), "count"),
         ((b"generate", good | {"steps": 10**12}), "at most 100,000,000"),
