@@ -27,6 +27,7 @@ from emberline.infer.statistics import as_columns, msd
 from emberline.proto.tables import load
 
 SEEDS = range(3)
+SWARM_STEPS = 600
 
 
 def trained(source, seed=0, fps=FPS):
@@ -45,7 +46,7 @@ def flame():
     """Every model is scored against 300 tracks that it never saw: the sample's 315, less its own 15."""
     sets = np.concatenate([sample_flame("train"), sample_flame("fresh")]).reshape(21, 15, STEPS, 3)
     results = []
-    for seed, chosen in enumerate((0, 9, 11, 13, 15, 17, 19)):
+    for seed, chosen in enumerate(range(0, len(sets), 3)):
         fresh = np.concatenate(np.delete(sets, chosen, 0))
         model = trained(sets[chosen], seed)
         results.append(score(model.generate(300, STEPS, seed=seed), sets[chosen], fresh))
@@ -102,15 +103,16 @@ def swarm():
     measured, positions = msd(table), table[["x", "y", "z"]].to_numpy()
     for seed in range(5):
         model = trained(dataset, seed, None)
-        tracks = model.generate(300, model.info.steps, seed=seed)
+        tracks = model.generate(300, SWARM_STEPS, seed=seed)
         drawn, flat = msd(as_columns(tracks, dataset.fps)), tracks.reshape(-1, 3)
-        lags = (drawn.lags <= model.info.steps // 2).sum()
+        lags = (drawn.lags <= SWARM_STEPS // 2).sum()
         errors = [
             np.log10(drawn.curves[axis].value[:lags] / measured.curves[axis].value[:lags]) for axis in "xyz"
         ]
         widths = [np.subtract(*np.quantile(points, [0.75, 0.25], axis=0)) for points in (flat, positions)]
         figures = {
             "MSD": np.abs(errors).mean(1),
+            "worst lag": np.abs(errors).max(1),
             "IQR": widths[0] / widths[1],
             "sd": flat.std(0) / positions.std(0),
         }
