@@ -25,7 +25,7 @@ from emberline.proto.run import open_run
 from emberline.proto.store import TableWriter
 
 SEED, FPS, SECONDS, BATCH_FRAMES = 6061, 210, 6, 21
-WATCHED_SECONDS = 8
+WATCHED_SECONDS, FROZEN_MS = 8, 3000
 
 
 def track_flame(folder):
@@ -97,15 +97,7 @@ def msd_rows():
 
 
 def dashboard_row(browser, particles):
-    command = [
-        executable("acquire"),
-        "--simulate",
-        "--preview",
-        "--particles",
-        str(particles),
-        "--seed",
-        str(SEED),
-    ]
+    command = [executable("acquire"), "--simulate", "--preview", f"--particles={particles}", f"--seed={SEED}"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as pipeline:
         try:
             address = next(line for line in pipeline.stderr if "http://" in line).split()[-1]
@@ -116,17 +108,23 @@ def dashboard_row(browser, particles):
             page.wait_for_function("() => figures.flow.figure && tab.scene.space.t > 6", timeout=120_000)
             page.evaluate("follow(tab.scene.space.particles[0])")
 
+            def vital(name):
+                return page.inner_text(f"#vitals li:has-text('{name}') :last-child")
+
             def counts():
-                dropped = page.inner_text("#vitals li:has-text('dropped') :last-child").replace(",", "")
-                updates = page.evaluate("tab.updates")
+                updates, dropped = page.evaluate("tab.updates"), vital("dropped").replace(",", "")
                 return np.array([time.monotonic(), updates, sum(server.cpu_times()[:2]), int(dropped)])
 
             before = counts()
             page.wait_for_timeout(1000 * WATCHED_SECONDS)
-            seconds, updates, cpu, dropped = counts() - before
-            page.close()
+            seconds, updates, cpu, dropped = (watched := counts()) - before
             row |= {"MB open": server.memory_info().rss / 2**20, "server's share of a core": cpu / seconds}
-            return row | {"updates a second": updates / seconds, "frames dropped": int(dropped)}
+            row |= {"updates a second": updates / seconds, "tracker's latency p50 / p99": vital("latency")}
+            page.evaluate(f"for (const end = Date.now() + {FROZEN_MS}; Date.now() < end; );")
+            page.wait_for_function(f"() => tab.updates > {page.evaluate('tab.updates') + 10}")
+            row |= {"dropped, tab open": int(dropped), "dropped, tab frozen": int((counts() - watched)[-1])}
+            page.close()
+            return row
         finally:
             pipeline.send_signal(signal.SIGINT)
             pipeline.communicate()

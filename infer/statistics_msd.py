@@ -16,8 +16,9 @@ LAGS = np.unique(np.geomspace(1, LONGEST_LAG, 49).round().astype(np.int64))
 GROUPS = 1021
 SHORT_LAGS = 8
 CACHED_ROWS = 4096
-# A lag is reported while it has this share of the first lag's pairs; later ones are a few survivors' noise.
-FEWEST_PAIRS = 0.02
+# A lag is reported while it has this share of the fullest lag's pairs, and this many independent tracks or
+# half of the most that any lag has. Later ones are a few survivors' noise.
+FEWEST_PAIRS, FEWEST_TRACKS = 0.02, 3
 
 
 class Interval(NamedTuple):
@@ -34,7 +35,7 @@ def jackknife(
     """A statistic of sums over tracks, and its interval from leaving out one track at a time.
 
     `sums` has a row for each track, and `statistic` maps rows of totals to rows of results. `weights`, shaped
-    like those results, is each track's amount of data: (Σw)² / Σw² tracks count as independent.
+    like those results, is each track's amount of data.
     """
     from scipy.special import stdtrit
 
@@ -43,11 +44,14 @@ def jackknife(
         value = statistic(total[None])[0]
         count = (weights > 0).sum(0)
         variance = ((statistic(total - sums) - value) ** 2).sum(0) * (count - 1) / count
-        independent = weights.sum(0) ** 2 / (weights**2).sum(0)
-        margin = np.where(
-            count > 1, stdtrit(np.maximum(independent - 1, 1), 0.975) * np.sqrt(variance), np.nan
-        )
+        freedom = np.maximum(_independent(weights) - 1, 1)
+        margin = np.where(count > 1, stdtrit(freedom, 0.975) * np.sqrt(variance), np.nan)
         return Interval(value, value - margin, value + margin)
+
+
+def _independent(weights: np.ndarray) -> np.ndarray:
+    """(Σw)² / Σw²: how many equal tracks these unequal ones are worth."""
+    return weights.sum(0) ** 2 / np.maximum((weights**2).sum(0), np.finfo(float).tiny)
 
 
 @dataclass(frozen=True)
@@ -122,8 +126,9 @@ class MsdSums:
         _add_squares(values, slots, block.new, block.starts, groups, LAGS, self._squares, self._pairs)
 
     def result(self) -> Msd:
-        total = self._pairs.sum(0)
-        tracks, lags = self._pairs.any(1), total > FEWEST_PAIRS * total.max()
+        total, worth = self._pairs.sum(0), _independent(self._pairs)
+        tracks = self._pairs.any(1)
+        lags = (total > FEWEST_PAIRS * total.max()) & (worth >= min(FEWEST_TRACKS, worth.max() / 2))
         pairs = self._pairs[tracks][:, lags]
         squares = dict(zip(self._names, self._squares[tracks][..., lags].swapaxes(0, 1), strict=True))
         times = np.sqrt(squares.pop("t").sum(0) / total[lags])

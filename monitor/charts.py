@@ -25,7 +25,7 @@ class Charts:
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
         self._axes: dict[tuple[int, int], tuple[int, Axis]] = {}
-        self._mapping = threading.Lock()
+        self._mapping, self._fitting = threading.Lock(), threading.Lock()
 
     def draw(self, name: str, frame: int, particle: int | None) -> Content:
         """A figure's content, or None while there is too little to draw."""
@@ -89,8 +89,13 @@ class Charts:
         if tracks[-1].position.shape[1] == 2:
             return None
         segment = self._feed.restarts, tracks[-1].segment
-        if segment not in self._axes or len(tracks) >= 2 * self._axes[segment][0]:
-            self._axes[segment] = len(tracks), axis_of(columns_of(tracks))
+        # A fit takes as long as many figures, so none waits for another's if there is an older axis.
+        if self._fitting.acquire(blocking=segment not in self._axes):
+            try:
+                if segment not in self._axes or len(tracks) >= 2 * self._axes[segment][0]:
+                    self._axes[segment] = len(tracks), axis_of(columns_of(tracks))
+            finally:
+                self._fitting.release()
         return self._axes[segment][1]
 
 

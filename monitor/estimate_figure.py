@@ -23,7 +23,7 @@ def estimates_figure(
     stride = len(rows) // MOST_WINDOWS + 1
     caption = (
         "The estimates of the sliding window, with 95% intervals; a gap means that one was not determined. "
-        "A window spans shorter lags than the whole run, so its diffusivity can differ from the run's."
+        "A window fits a flow of its own and spans shorter lags, so its values can differ from the run's."
     )
     caption += f" One window in {stride} is shown." * (stride > 1)
     title = "Estimates over time"

@@ -140,7 +140,7 @@ class Panel:
         if log:
             y, low, high = (np.log(np.where(values > 0, values, np.nan)) for values in (y, low, high))
         y, widths = y[np.isfinite(y)], (high - low)[np.isfinite(high - low)]
-        if not len(y):
+        if not len(y) or self.axes[1].get("rangemode") == "tozero":
             return
         reach = max(BAND_REACH * np.median(widths) if len(widths) else 0, CURVE_REACH * np.ptp(y)) or 1
         ends = np.array([y.min() - reach, y.max() + reach])

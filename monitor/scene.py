@@ -22,7 +22,11 @@ SATURATED = 255
 def scene(feed: Feed, frame: int, followed: int | None, known_picture: int | None) -> dict[str, Any]:
     """What to draw at this frame. The camera's part is left out if the tab has that picture already."""
     status, span = feed.status(), feed.span
-    content: dict[str, Any] = {"frame": frame, "span": span and [span[0], span[-1]]}
+    content: dict[str, Any] = {
+        "frame": frame,
+        "span": span and [span[0], span[-1]],
+        "restarts": feed.restarts,
+    }
     if status:
         content["status"] = {
             "state": status.state,

@@ -33,7 +33,9 @@ def render(status: Status, estimates: Estimates | None = None) -> RenderableType
         readings += [Reading("", ""), *estimate_readings(as_rows(estimates)[0], estimates.dimensions, units)]
         notes = [Text(note, "dim") for note in estimates.notes]
     for label, text, level in readings:
-        table.add_row(Text(label), Text(text, STYLES[level]))
+        # What qualifies a label goes after the value, so that the view fits 80 columns.
+        name, comma, detail = label.partition(", ")
+        table.add_row(Text(name), Text.assemble((text, STYLES[level]), (comma + detail, "dim")))
     notices = (Text(notice, STYLES["warn"]) for notice in status.notices[-SHOWN_NOTICES:])
     return Group(Text.assemble(state, "  ", subject(status)), table, *notes, *notices)
 

@@ -73,6 +73,7 @@ async function updateScene() {
   try {
     const scene = await unpack(await ask("scene", { ...query, picture: tab.online ? cameraView.camera?.frame : null }));
     const moved = scene.frame !== tab.scene?.frame;
+    if (tab.scene && scene.restarts !== tab.scene.restarts) follow(null);
     if (scene.camera) showCamera(scene);
     if (scene.space && (moved || !tab.online || query.particle !== tab.drawnFor)) showSpace(scene);
     Object.assign(tab, { scene, online: true, drawnFor: query.particle, updates: tab.updates + moved });

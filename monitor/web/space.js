@@ -58,7 +58,9 @@ class Viewpoint {
           lines.push([project(...corner), project(...corner.with(along, near[along]))]);
         }
       }
-      ticks.forEach((value) => label(value, 0.07, `${value}`.replace("-", "−")));
+      // A label at the foot of z would run into those of y.
+      const labelled = ticks.filter((value) => axis !== 2 || value > box[0][2] + 0.06 * longest);
+      labelled.forEach((value) => label(value, 0.07, `${value}`.replace("-", "−")));
       if (axis === 2) label(box[1][2] + 0.07 * longest, 0.05, labels[2]);
       else label((box[0][axis] + box[1][axis]) / 2, 0.27, labels[axis]);
     }

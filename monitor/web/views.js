@@ -199,7 +199,8 @@ class SpaceView extends CanvasView {
   }
 
   show(space) {
-    if (space.segment !== this.space?.segment) Object.assign(this, { extents: [], box: null, generated: null });
+    const isNew = space.segment !== this.space?.segment || space.trails.shape[2] !== this.space.trails.shape[2];
+    if (isNew) Object.assign(this, { extents: [], box: null, generated: null });
     this.space = space;
     if (space.particles.length) this.fitBox(space.trails);
     this.draw();

@@ -64,6 +64,12 @@ def test_gaps_short_tracks_and_filled_in_points_bias_nothing():
     assert summary.missing == (seen.max() - seen.min() + 1 - seen.size()).sum()
 
 
+def test_the_msd_ends_where_only_two_tracks_of_many_go_on():
+    tracks = table(brownian(5, count=30, steps=1000))
+    found = msd(tracks[(tracks.frame < 200) | (tracks.particle < 2)])
+    assert 150 < found.lags[-1] < 200
+
+
 def test_a_crowd_is_read_in_bounded_blocks_without_bias(monkeypatch):
     monkeypatch.setattr(statistics_blocks, "BLOCK_ROWS", 20_000)
     monkeypatch.setattr(statistics_blocks, "CARRIED_ROWS", 20_000)
