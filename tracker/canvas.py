@@ -16,6 +16,7 @@ from .loading import (
     heal,
     load,
 )
+from .patch import PATCH
 from .state import Records
 
 MAX_SPOTS = 20_000
@@ -33,6 +34,8 @@ class Canvas:
         self._levels = [np.empty(size, np.float32) for size in shapes if min(size) > 2 * MARGIN]
         self._noise = [np.zeros([-(-side // TILE) for side in image.shape]) for image in self._levels]
         self.residual = self._levels[0]
+        self.pictures = np.zeros(1, PATCH), self.residual, self.grey
+        """What a kernel needs to fit or draw spots: room for a window, and the two pictures."""
         self.hot = np.zeros(MAX_HOT_PIXELS, HOT_PIXEL)
         self._flat = self.grey.ravel(), self.residual.ravel()
         self._tiles = np.empty((-(-shape[0] // TILE_ROWS), -(-shape[1] // TILE_COLUMNS)), np.uint8)

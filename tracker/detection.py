@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from .loading import around
-from .patch import IGNORED, NARROWEST, PATCH, WIDEST, draw, single
+from .patch import IGNORED, NARROWEST, WIDEST, draw, single
 from .state import ALIVE, CONFIRMED, FREE, Record, Records, inner, kernel, width
 
 LEVELS = 4
@@ -189,13 +189,13 @@ def is_visible(spot: Record, grey: np.ndarray) -> bool:
 
 
 @kernel
-def weed(spots: Records, scenes: Records, residual: np.ndarray, grey: np.ndarray) -> bool:
+def weed(spots: Records, scenes: Records, patches: Records, residual: np.ndarray, grey: np.ndarray) -> bool:
     """Erase the fits that failed: new spots that are no spots, and known ones that lost their light.
 
     Returns whether a search is called for: a spot that was seen lately has no fit, or none has.
     """
     scene = scenes[0]
-    patch = np.empty(1, PATCH)[0]
+    patch = patches[0]
     missing = fitted = 0
     for i in range(scene.count):
         spot = spots[i]

@@ -23,6 +23,7 @@ from .linking import EDGE, predict, reclaim
 from .neighbours import new_grid, survey
 from .pairing import pair, share
 from .polarity import is_dark
+from .recognition import recognise
 from .settling import report, settle
 from .state import ALIVE, FWHM, RING, SCENE, SIGHTING, SPOT, TICK
 from .updating import measure, update
@@ -91,6 +92,7 @@ class Engine:
         scene["doubted"] = TRUSTED_RIG
         # Broad guesses, which the first frames replace.
         scene["twinkle"], scene["birth_rate"], scene["speed"] = 0.01, 1.0, 9.0
+        scene["fading"] = scene["swelling"] = 0.01
         scene["noise"] = (0.3, 0.1, 0.01, USUAL_FIT)
         if rig:
             chart.describe(scene, rig)
@@ -179,7 +181,7 @@ class Engine:
     def _fit(self, frame: Frame) -> None:
         """Fit the spots that are sure of their place, find the rest, and fit neighbours together."""
         scenes, canvas, grid = self._scenes, self._canvas, self._grid
-        pictures = canvas.residual, canvas.grey
+        pictures = canvas.pictures
         predict(self._spots, scenes)
         planned = self._steps <= self._busy_until or self._steps % self._search_every == 0
         canvas.begin(frame.pixels, self._dark, planned or self._missed, self._spots, scenes)
@@ -194,7 +196,7 @@ class Engine:
 
     def _search(self) -> None:
         scenes, canvas = self._scenes, self._canvas
-        pictures = canvas.residual, canvas.grey
+        pictures = canvas.pictures
         for level, peaks in canvas.peaks(scenes):
             self._make_room(len(peaks))
             if plant(peaks, level, self._spots, scenes, canvas.hot, canvas.residual, canvas.grey):
@@ -227,6 +229,7 @@ class Engine:
         self._values = np.empty((size, 10))
 
     def _settle(self, end: int, horizon: int) -> None:
+        recognise(self._spots, self._history, self._scenes, end, self._edges, self._totals)
         ticks = self._clock[np.arange(self._stored, end) % RING]
         room = len(ticks), int(self._scene["count"])
         tables, counts = (np.zeros(room, TRACK), np.zeros(room, DETECTION)), np.zeros((room[0], 2), np.int64)

@@ -12,7 +12,6 @@ import numpy as np
 from .patch import (
     IGNORED,
     NARROWEST,
-    PATCH,
     WIDEST,
     accumulate,
     draw,
@@ -152,10 +151,10 @@ def _refit(spot: Record, patch: Record, scene: Record) -> None:
 
 
 @kernel
-def fit(spots: Records, scenes: Records, residual: np.ndarray, grey: np.ndarray) -> None:
+def fit(spots: Records, scenes: Records, patches: Records, residual: np.ndarray, grey: np.ndarray) -> None:
     """Draw the spots that are due, and sweep over them until each has had its fits."""
     scene = scenes[0]
-    patch = np.empty(1, PATCH)[0]
+    patch = patches[0]
     sweeps = 0
     for i in range(scene.count):
         spot = spots[i]

@@ -8,14 +8,16 @@ import math
 
 import numpy as np
 
-from .state import ALIVE, CONFIRMED, ENDED, RING, Record, Records, inner, was_seen, width
+from .state import ALIVE, CONFIRMED, ENDED, FREE, RING, Record, Records, Whole, inner, was_seen, width
 
-MEMORY = 10
+MEMORY = 30
 """Steps for which two spots may have been mixed up before their mates disagree."""
 NEAR = 5.0
 """In spot widths."""
 UNLIKE = 4.0
 """The spot widths that a change of brightness by a factor e counts as."""
+DISCORD = 0.1
+"""The spot widths that a squared standard deviation of disagreement in e counts as."""
 TRUSTED = 12
 """Agreements after which a pair's past stands, whatever becomes of it."""
 CLOUD = 30.0
@@ -25,34 +27,49 @@ CLOUD = 30.0
 @inner
 def part(i: int, spots: Records, history: Records, scene: Record) -> None:
     """Make spot i and its mate single. Copies of them end when they last agreed, and are stored as usual."""
-    j, copies = spots[i].mate, scene.count
+    j, slot, twin = spots[i].mate, 0, -1
     if j < 0:
         return
-    room = spots[i].agreed >= TRUSTED and copies + 2 < len(spots)
+    # The last slot is kept blank.
+    kept = spots[i].agreed >= TRUSTED and scene.count + 2 < len(spots)
     for k in range(2):
         original = j if k else i
-        if room:
-            spots[copies + k] = spots[original]
+        if kept:
+            while spots[slot].status != FREE:
+                slot += 1
+            spots[slot] = spots[original]
             for step in range(RING):
-                history[copies + k, step] = history[original, step]
-            copy = spots[copies + k]
-            copy.status, copy.mate, copy.last = (
-                ENDED,
-                copies + 1 - k,
-                min(copy.last, copy.harmony if copy.clashes else copy.last),
-            )
-            scene.count += 1
-        spots[original].mate = spots[original].particle = -1
+                history[slot, step] = history[original, step]
+            copy = spots[slot]
+            copy.status, copy.last = ENDED, min(copy.last, copy.harmony if copy.clashes else copy.last)
+            if k:
+                copy.mate, spots[twin].mate = twin, slot
+            twin, scene.count = slot, max(scene.count, slot + 1)
+        spot = spots[original]
+        spot.mate = spot.particle = -1
+        spot.before.weight = spot.before.steps = 0
 
 
 @inner
-def _mix_up(j: int, m: int, spots: Records, history: Records, scene: Record) -> tuple[int, float]:
-    """The step at which spot j may have taken over from spot m, and how unlikely that is, in spot widths.
+def _discord(mine: Record, theirs: Record, scene: Record) -> float:
+    """How badly two sightings differ in e for one particle's, in squared standard deviations up to 9."""
+    return min(
+        (mine.e - theirs.e) ** 2 / ((mine.var_e + theirs.var_e) * scene.noise.fit + scene.tolerance), 9.0
+    )
 
+
+@inner
+def _mix_up(
+    j: int, i: int, side: Whole, spots: Records, history: Records, scene: Record
+) -> tuple[int, float]:
+    """The step at which spot j may have taken over from m, and how unlikely that is, in spot widths.
+
+    Spot m is the mate that spot i has on this side of the mirror.
     Where m was not seen, it is carried on at its last velocity, with growing allowance.
     """
-    when, least = 0, np.inf
-    if m < 0:
+    m, when, least = spots[i].mate, 0, np.inf
+    best, lead = np.inf, 0.0
+    if m < 0 or spots[i].side == side:
         return when, least
     new, old = spots[j], spots[m]
     seen_at, u, e, vu, ve = -1, 0.0, 0.0, 0.0, 0.0
@@ -64,10 +81,16 @@ def _mix_up(j: int, m: int, spots: Records, history: Records, scene: Record) -> 
             distance = math.sqrt((here.u - u - gap * vu) ** 2 + (here.e - e - gap * ve) ** 2)
             drift = gap * scene.noise.x + gap**3 * (scene.noise.v / 3 + scene.noise.a)
             distance = distance / math.sqrt(width(old) ** 2 + drift) + min(0.2 * gap, 2.0)
-            if distance < least:
-                when, least = max(seen_at + 1, new.born), distance
+            if distance + lead < best and distance < NEAR:
+                when, least, best = max(seen_at + 1, new.born), distance, distance + lead
         if was_seen(old, history[m], step):
             there = history[m, step % RING]
+            # Of several meetings, the right one ends the steps in which m agrees better with i than j does.
+            if was_seen(new, history[j], step) and was_seen(spots[i], history[i], step):
+                mate = history[i, step % RING]
+                lead += DISCORD * (
+                    _discord(there, mate, scene) - _discord(history[j, step % RING], mate, scene)
+                )
             if seen_at >= 0:
                 gap = step - seen_at
                 vu, ve = 0.5 * (vu + (there.u - u) / gap), 0.5 * (ve + (there.e - e) / gap)
@@ -77,7 +100,7 @@ def _mix_up(j: int, m: int, spots: Records, history: Records, scene: Record) -> 
     if least < NEAR:
         return when, least + UNLIKE * min(abs(math.log(new.usual_peak * sightings / peaks)), 0.5)
     # After a long absence, only the filter knows how far it may have gone.
-    if old.misses and new.born > old.last - MEMORY and (new.u.x - old.u.x) ** 2 < 16 * (old.u.xx + old.sxx):
+    if old.misses and new.born > old.last - TRUSTED and (new.u.x - old.u.x) ** 2 < 16 * (old.u.xx + old.sxx):
         return new.born, NEAR + UNLIKE
     return when, np.inf
 
@@ -115,6 +138,12 @@ def _lost_particle(i: int, j: int, spots: Records, scene: Record) -> int:
 
 
 @inner
+def exchange_looks(one: Record, other: Record) -> None:
+    one.peak, other.peak, one.size, other.size = other.peak, one.peak, other.size, one.size
+    one.weight, other.weight, one.steps, other.steps = other.weight, one.weight, other.steps, one.steps
+
+
+@inner
 def _exchange_pasts(j: int, m: int, when: int, spots: Records, history: Records, scene: Record) -> None:
     """Give each of two spots what the other had before step `when`: its sightings, its id and its mate."""
     new, old = spots[j], spots[m]
@@ -130,6 +159,7 @@ def _exchange_pasts(j: int, m: int, when: int, spots: Records, history: Records,
     new.agreed, old.agreed, new.offset, old.offset = old.agreed, new.agreed, old.offset, new.offset
     new.clashes, old.clashes, new.apart, old.apart = old.clashes, new.clashes, old.apart, new.apart
     new.harmony, old.harmony = old.harmony, new.harmony
+    exchange_looks(new.before, old.before)
     spots[new.mate].mate = j
     if old.mate >= 0:
         spots[old.mate].mate = m
@@ -139,8 +169,8 @@ def _exchange_pasts(j: int, m: int, when: int, spots: Records, history: Records,
 def inherit(i: int, j: int, spots: Records, history: Records, scene: Record) -> None:
     """If the direct spot i and its new reflection j continue an earlier particle, make them that pair."""
     direct, mirrored = spots[i], spots[j]
-    when_j, doubt_j = _mix_up(j, direct.mate if direct.side == 0 else -1, spots, history, scene)
-    when_i, doubt_i = _mix_up(i, mirrored.mate if mirrored.side else -1, spots, history, scene)
+    when_j, doubt_j = _mix_up(j, i, np.int64(1), spots, history, scene)
+    when_i, doubt_i = _mix_up(i, j, np.int64(0), spots, history, scene)
     if doubt_i < doubt_j:
         _exchange_pasts(i, mirrored.mate, when_i, spots, history, scene)
     elif doubt_j < np.inf:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .motion import SAMPLE, run_filter
-from .state import ALIVE, AXIS, NOISE, RING, STILL, Records, kernel, was_seen
+from .state import ALIVE, NOISE, RING, STILL, Records, kernel, was_seen
 
 LEARN_SPOTS, LEARN_STEPS = 32, 24
 USUAL_FIT = 1.3
@@ -69,7 +69,7 @@ def surprise(series: Records, length: int, scenes: Records) -> float:
     Innovations count as Student's t with 7 degrees of freedom, so that a wrong link does little harm.
     Its scale is the one that leaves the variance of Gaussian innovations unbiased.
     """
-    axis = np.empty(1, AXIS)[0]
+    axis = scenes[0].scratch
     total = 0.0
     for row in range(len(series)):
         run_filter(series[row], length, axis, scenes[0].noise)

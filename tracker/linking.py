@@ -8,7 +8,7 @@ from .chart import departure, expect
 from .fitting import CROWDED
 from .motion import advance
 from .neighbours import MOST_NEAR, index, near
-from .patch import PATCH, draw
+from .patch import draw
 from .state import ALIVE, CONFIRMED, FREE, Record, Records, Whole, inner, kernel, record, width
 
 # A possible match of spots i and j: its odds against both staying single, and its probability.
@@ -114,12 +114,13 @@ def reclaim(
     grid: np.ndarray,
     edges: Records,
     totals: np.ndarray,
+    patches: Records,
     residual: np.ndarray,
     grey: np.ndarray,
 ) -> None:
     """Let the spots that have no fit yet take over new ones, share a blend, or try again where predicted."""
     scene = scenes[0]
-    patch = np.empty(1, PATCH)[0]
+    patch = patches[0]
     found = np.empty(MOST_NEAR, np.int64)
     index(spots, scene, grid)
     count = 0

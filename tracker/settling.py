@@ -8,9 +8,9 @@ from .chart import locate
 from .identity import TRUSTED
 from .motion import SAMPLE, smooth
 from .pairing import CLASH, disagreement
+from .recognition import REMEMBERED
 from .state import (
     ALIVE,
-    AXIS,
     ENDED,
     FREE,
     FWHM,
@@ -142,7 +142,7 @@ def settle(
     Each step has a line of `tracks` and of `detections`, and in `counts` the rows used in each.
     """
     scene = scenes[0]
-    axis, series = np.empty(1, AXIS)[0], np.zeros((3, RING + 1), SAMPLE)
+    axis, series = scene.scratch, np.zeros((3, RING + 1), SAMPLE)
     end = scene.settled + len(counts)
     for i in range(scene.count):
         spot = spots[i]
@@ -188,7 +188,8 @@ def settle(
                 _stamp(point, tick, here, peak, size, scene)
                 rate = scene.fps / max(direct.dt * (k > 0) + series[0, k + 1].dt * (step < last), 0.01)
                 point.vx, point.vy = (after[0] - before[0]) * rate, (after[1] - before[1]) * rate
-                point.vz, point.particle, point.views = (after[2] - before[2]) * rate, spot.particle, views
+                point.vz, point.views = (after[2] - before[2]) * rate, views
+                point.particle = spot.former if step < spot.renamed else spot.particle
                 variance = (direct.smoothed_var + mirrored.smoothed_var + shared.smoothed_var) / (
                     scene.views + 1
                 )
@@ -198,6 +199,6 @@ def settle(
             before, here = here, after
     for i in range(scene.count):
         spot = spots[i]
-        if spot.status == ENDED and max(spot.last, spots[spot.mate].last) < end:
+        if spot.status == ENDED and max(spot.last, spots[spot.mate].last) + REMEMBERED < end:
             spot.status = FREE
     scene.settled = end

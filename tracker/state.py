@@ -15,6 +15,7 @@ Record = Any
 """One element of an array of a type below. In a kernel its fields are attributes.
 
 Python hands kernels the scene as `scenes`, an array of one, which Numba recognises ten times faster.
+A record does not keep its array alive, so a kernel never takes one from an array that it has just made.
 """
 
 
@@ -46,7 +47,8 @@ def kernel(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as part of them."""
-    return cast(Function, numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function))
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))
 
 
 def record(floats: str = "", integers: str = "", **others: Any) -> np.dtype:
@@ -75,7 +77,12 @@ NOISE = record("x v a fit")
 
 # One step of a spot's history, in the chart: u and e are for the filter, and allow for the neighbours' doubt;
 # x and y are what the pixels alone give. `var_u` is 0 if the spot was not seen.
-SIGHTING = np.dtype([(name, "f4") for name in ("u", "e", "var_u", "var_e", "x", "y", "peak", "size")])
+SIGHTING = np.dtype(
+    [(name, "f4") for name in ("u", "e", "var_u", "var_e", "x", "y", "peak", "size", "crowding")]
+)
+
+# A spot's mean peak and size over some steps, in which clear sightings have the most weight.
+LOOK = record("peak size weight", "steps")
 
 # One step of the clock: the frame's number and time, and the frames elapsed since the step before.
 TICK = record("t dt", "frame")
@@ -91,8 +98,10 @@ SPOT = record(
     integers="""
         status drawn due  left right top bottom
         born last hits misses merged  next
-        particle mate side since harmony agreed clashes apart
+        particle mate side since harmony agreed clashes apart  former renamed
     """,
+    before=LOOK,
+    after=LOOK,
     u=AXIS,
     e=AXIS,
 )
@@ -112,6 +121,8 @@ born, last: the steps of its first and latest sighting. merged: steps spent on t
 mate, side: the slot of its other image or -1, and 0 in the direct view or 1 in the mirror.
 since, harmony: the pair's first step, and its latest without discord. agreed: how often the two have agreed.
 clashes, apart: how much they have lately disagreed, and for how many steps they have not been seen together.
+before, after: its particle's look in the stored steps, and its own beyond those that are stored next.
+former, renamed: the id that it had before this step; see `recognition`.
 """
 
 # What is usual in a view: the squared common shift of its spots, the share found again, and their number.
@@ -120,11 +131,12 @@ HABIT = record("shift kept", "steps seen")
 SCENE = record(
     floats="""
         dt ceiling typical_peak twinkle elongation birth_rate area speed
-        tolerance loosest ratio
+        tolerance loosest ratio  fading swelling peak_variety size_variety
         focal reference_u reference_sine disparity baseline scale fps
     """,
-    integers="views count step next_particle moving settled hot planted segment doubted",
+    integers="views count step next_particle moving settled hot planted segment doubted lookahead",
     noise=NOISE,
+    scratch=AXIS,
     direct=HABIT,
     mirrored=HABIT,
     lens=("f8", 5),
@@ -138,6 +150,8 @@ elongation: the mean of (a² − b²) / (a² + b²) over spots with axes a and b
 birth_rate: new spots a frame. speed: the mean square velocity on one axis.
 moving: whether some spots have moved.
 tolerance, loosest: the variance of a true pair's offset, and its limit. ratio: log of a reflection's dimming.
+fading, swelling: the variance of the change in a look's log peak and log size.
+variety: their variance among particles. lookahead: the steps that are known beyond those that are stored next.
 focal .. scale, lens, basis, world: see `chart`.
 count: slots in use, free ones among them. settled: steps stored so far. hot: hot pixels known.
 planted: spots started so far. doubted: the step since which the rig has not fitted.

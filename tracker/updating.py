@@ -114,7 +114,7 @@ def measure(
         sighting.x, sighting.y = spot.u.x + du, spot.e.x + de
         spot.seen_x = spot.expected_x + spot.xu * du + spot.xe * de
         spot.seen_y = spot.expected_y + spot.yu * du + spot.ye * de
-        sighting.peak, sighting.size = spot.peak, FWHM * width(spot)
+        sighting.peak, sighting.size, sighting.crowding = spot.peak, FWHM * width(spot), spot.crowding
         spot.hits, spot.misses, spot.last = spot.hits + 1, 0, scene.step
 
 

@@ -79,6 +79,26 @@ def test_spots_that_cross_keep_their_ids_and_their_places():
     assert max(errors(follow(film(paths)), paths)) < 0.1
 
 
+def test_spots_that_rebound_are_told_by_their_looks_from_spots_that_cross():
+    turn = abs(np.arange(120) - 60)
+    paths = np.stack([np.c_[100 - 0.8 * turn, 80 + 0 * turn], np.c_[100 + 0.8 * turn, 80 + 0 * turn]], axis=1)
+    table = follow(
+        film(paths, width=np.array([3.0, 3.4])[:, None, None], peak=np.array([90, 110])[:, None, None])
+    )
+    ends = table.groupby("particle")["x"].agg(["first", "last", "size"])
+    assert ends.query("size > 100")[["first", "last"]].to_numpy().ravel() == pytest.approx(
+        [52, 53, 148, 147], abs=0.5
+    )
+
+
+@pytest.mark.parametrize(("shift", "tracks"), [(0, 2), (25, 3)])
+def test_a_spot_that_comes_back_on_its_course_keeps_its_id_and_one_elsewhere_does_not(shift, tracks):
+    paths = straight([(20, 40), (180, 140)], [(0.5, 0.2), (-0.3, -0.1)], frames=150)
+    paths[60:85, 0] = -99
+    paths[85:, 0, 1] += shift
+    assert follow(film(paths))["particle"].nunique() == tracks
+
+
 def test_steps_of_ten_pixels_need_no_search_radius():
     paths = straight([(10, 30), (190, 60), (20, 150)], [(10, 1), (-10, 2), (7, -7)], frames=17)
     assert max(errors(follow(film(paths)), paths)) < 0.03

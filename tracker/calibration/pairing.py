@@ -33,7 +33,7 @@ class Pairing(NamedTuple):
 
 def pair_views(trails: Trails, blank: Pencil) -> Pairing | None:
     """None where the tracks show no mirror; raises where they show one that is not flat and still."""
-    mirrored = False
+    mirrored, pairing = False, None
     for samples, stride, tolerance in CUTS:
         if mirrored and tolerance > 1:
             break  # sharp spots that move alike are not vague, so more tolerance would hide a warp
@@ -53,9 +53,12 @@ def pair_views(trails: Trails, blank: Pencil) -> Pairing | None:
         if fitted[late].mean() < STILL_FITTING * fitted.mean():
             return None  # it has just moved, and later frames will show where to
         surplus = lenient.per_window(lenient.pairs()) - EXPLAINED * alike
+        pairing = Pairing(fit, fit.pencil.direct_first(matcher.pixels(pairs)))
         if surplus[late].sum() > 0:
-            return Pairing(fit, fit.pencil.direct_first(matcher.pixels(pairs)))
-        if surplus.sum() > 0:
+            return pairing
+        if alike.sum() < FEWEST_PAIRS:
+            continue  # too slow to show a warp, unless a longer cut does
+        if surplus.sum() > -math.sqrt(alike.sum()):
             return None
         mirrored = True
         break
@@ -64,7 +67,7 @@ def pair_views(trails: Trails, blank: Pencil) -> Pairing | None:
             "The particles are seen twice, but no flat, still mirror explains where: use a flat mirror and "
             "clamp it and the camera, or hide one view with --mask and pass --single-view."
         )
-    return None
+    return pairing
 
 
 def _grow(tracklets: Tracklets, fit: PencilFit, widest: float) -> tuple[PencilFit, Matcher, np.ndarray]:
