@@ -1,8 +1,10 @@
 """Unlinked points with known motion, at unit density. Time is in frames."""
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import expm
 
+from emberline.acquire.simulator import Scene, Simulation
 from emberline.infer import Window
 
 SUBSTEPS = 8
@@ -94,6 +96,36 @@ def vortices(variance, frames, *, speed, points=900, seed=0):
             kick = random.normal(0, np.sqrt(variance / SUBSTEPS), cloud.shape)
             cloud = cloud + vortex_velocity(middle, speed, side) / SUBSTEPS + kick
     return result
+
+
+def trapped_cloud(variance, frames, *, points=400, width=6.0, dimensions=2, seed=0):
+    """A Gaussian cloud in a harmonic trap, 5% of it missed, with 5% false points spread evenly around it."""
+    random, pull = np.random.default_rng(seed), np.exp(-variance / (2 * width**2))
+    cloud, result = random.normal(0, width, (points, dimensions)), []
+    for _ in range(frames):
+        false = random.uniform(-4 * width, 4 * width, (points // 20, dimensions))
+        result.append(random.permutation(np.vstack([cloud[random.random(points) > 0.05], false])))
+        cloud = pull * cloud + random.normal(0, width * np.sqrt(1 - pull**2), cloud.shape)
+    return result
+
+
+def flame(particles, frames, seed):
+    """The simulator's flame, and its particles as a tracker would measure them, in mm."""
+    simulation = Simulation(Scene(particles=particles, seed=seed))
+    positions = simulation.paths(frames).swapaxes(0, 1)
+    return simulation, list(positions + np.random.default_rng(seed).normal(0, 0.02, positions.shape))
+
+
+def relative_rms(found, truth):
+    """Of vectors (n, d), over those that are known in both."""
+    known = np.isfinite(found + truth).all(axis=1)
+    return float(np.linalg.norm((found - truth)[known]) / np.linalg.norm(truth[known]))
+
+
+def as_table(frames):
+    table = pd.DataFrame(np.vstack(frames), columns=list("xyz"[: frames[0].shape[1]]))
+    table.insert(0, "frame", np.repeat(np.arange(len(frames)), [len(each) for each in frames]))
+    return table
 
 
 def windows(frames, fps, batch=20):

@@ -40,7 +40,7 @@ def without_clutter(pairs: Pairs) -> tuple[Pairs, Motion | None]:
 def _genuine_by_density(
     plain: Pairs, discounted: Pairs, motion: Motion
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """Densities, and the share matched at each over the best share; None if chance explains the differences."""
+    """Densities, and the share matched at each over the best share; None if they differ only by chance."""
     weights = Weights(discounted, motion)
     matched = np.concatenate(
         [np.bincount(graph.row, graph.belief, i.stop - i.start) for i, _, graph in weights.graphs()]

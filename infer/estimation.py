@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from ..proto.estimates import Estimates
+from .assignment import best_assignment
 from .clutter import without_clutter
 from .evidence import unbiased
 from .intervals import Fit, pool
 from .lags import next_start
 from .likelihood import Weights
-from .matching import TooCrowdedError, best_assignment
+from .matching import TooCrowdedError
 from .motion import Motion
 from .observations import Source, observe
 from .pairs import Pairs

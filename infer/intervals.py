@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from .evidence import LOOPY, Evidence
 from .motion import FLOW, LOG_VARIANCE, LOST, Motion
@@ -136,7 +135,9 @@ def spread(fits: Sequence[Fit], which: slice) -> np.ndarray:
     apart = min(count / (2 * fit.overlap) for count, fit in zip(counts, fits, strict=True))
     freedom = int(min(MAX_FREEDOM, 0.8 * min(counts) ** (2 / 3), apart))
     if freedom < MIN_FREEDOM:
-        return NORMAL_95**2 * block_diag(*(fit.model_covariance[which, which] for fit in fits))
+        blocks = np.array([fit.model_covariance[which, which] for fit in fits])
+        diagonal = np.einsum("kl,kij->kilj", np.eye(len(fits)), blocks)
+        return NORMAL_95**2 * diagonal.reshape(len(fits) * len(blocks[0]), -1)
     middles = [fit.frames - fit.lag // 2 for fit in fits]
     clock = np.unique(np.concatenate(middles))
     waves = np.arange(1, freedom + 1)[:, None] * (np.pi / len(clock))

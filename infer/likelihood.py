@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .assignment import best_assignment
 from .belief import MAX_WEIGHT
-from .matching import Graph, add_moments, best_assignment, solve
+from .matching import Graph, add_moments, solve
 from .motion import FLOW, LOG_VARIANCE, LOST, Motion
 from .pairs import Pairs
 from .sampling import sample

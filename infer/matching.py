@@ -81,16 +81,3 @@ def add_moments(
             of_x[i, 0] += belief[e]
             of_x[i, 1] += belief[e] * squared
             of_x[i, 2] += belief[e] * squared * squared
-
-
-def best_assignment(graph: Graph, columns: int) -> np.ndarray:
-    """Which edges make up the heaviest matching."""
-    from scipy.sparse import csgraph, csr_array, eye_array, hstack
-
-    rows = len(graph.start) - 1
-    gain = np.log(graph.weight)
-    ceiling = gain.max(initial=0.0) + 1
-    # Each row has a column of its own, which stands for no match.
-    costs = csr_array((ceiling - gain, graph.column, graph.start), (rows, columns))
-    _, partner = csgraph.min_weight_full_bipartite_matching(hstack([costs, ceiling * eye_array(rows)], "csr"))
-    return partner[graph.row] == graph.column

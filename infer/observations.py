@@ -18,6 +18,7 @@ from .view import not_strays
 Source = str | PathLike[str] | Dataset | pd.DataFrame | Sequence[np.ndarray] | np.ndarray
 """A run or table by its path or as opened; a table of frame, [t], x, y[, z]; or an (n, d) array a frame."""
 
+COLUMNS = ["frame", "t", "x", "y", "z", "segment"]
 UNNAMED_UNIT = "unit"
 MIN_BURST = 5
 SEGMENT_GAP = 1 << 40
@@ -113,6 +114,12 @@ def _timed(table: pd.DataFrame, fps: float | None) -> pd.DataFrame:
         raise EmberlineError(f"The table has no column {missing[0]!r}. It needs frame, x, y and, in 3D, z.")
     if fps is None and "t" not in table:
         raise EmberlineError("These points count time in frames. Give the rate of those frames as fps.")
+    try:
+        table = table.filter([*COLUMNS, "views"]).astype(float)
+    except (TypeError, ValueError):
+        raise EmberlineError("The columns frame, t, x, y and z must hold numbers. Convert them.") from None
+    if (table["frame"].to_numpy() % 1 > 0).any():
+        raise EmberlineError("Frames must be whole numbers. Put times in a column t.")
     if "views" in table:
         table = table.loc[table["views"] > 0]
     table = table.reset_index(drop=True).dropna(subset="frame").sort_values("frame", kind="stable")
@@ -126,7 +133,7 @@ def _bursts(chunks: Iterable[pd.DataFrame], points: int, longest: int) -> tuple[
     for chunk in chunks:
         if chunk.empty:
             continue
-        chunk = chunk.filter(["frame", "t", "x", "y", "z", "segment"])
+        chunk = chunk.filter(COLUMNS)
         chunk = chunk if "segment" in chunk else chunk.assign(segment=0)
         last = {name: chunk[name].iloc[-1] for name in ("frame", "t", "segment")}
         rank = frames + np.cumsum(np.diff(chunk["frame"].to_numpy(), prepend=chunk["frame"].iloc[0]) != 0)

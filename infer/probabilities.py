@@ -5,10 +5,10 @@ import pandas as pd
 
 from ..proto.errors import EmberlineError
 from ..proto.estimates import Estimates
+from .assignment import best_assignment
 from .cloud import Cloud
 from .estimation import estimate
 from .likelihood import Weights
-from .matching import best_assignment
 from .motion import Motion
 from .pairs import Pairs
 

@@ -7,6 +7,7 @@ fitted afresh.
 
 from collections import deque
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,12 +27,7 @@ from .view import not_strays
 
 INTERVAL = 0.2
 """The most seconds of data between updates."""
-LAGS = (1, 2, 4)
 MIN_FRAMES = 8
-POINTS = (10_000, 5000, 5000)
-"""For each lag, the most points that are weighed for each second of data."""
-SWEPT = (400_000, 150_000, 75_000)
-"""The same for points in doubt, times the sweeps that they take."""
 REFIT_POINTS = 1500
 CLOUD_POINTS = 4000
 SAMPLING_NOISE = 0.6
@@ -39,13 +35,25 @@ SURPRISE = 16.0
 """New pairs are fitted afresh if they would move the estimate far, and by more than this χ²."""
 
 
+class _Budget(NamedTuple):
+    """What a lag may cost for each second of data."""
+
+    points: float
+    swept: float
+    """Points in doubt, times the sweeps that they take."""
+    crowding: float
+    """The largest variance that is worth following, in squared spacings."""
+
+
+BUDGETS = {1: _Budget(8000, 150_000, np.inf), 2: _Budget(4000, 75_000, 1.0), 4: _Budget(4000, 40_000, 0.5)}
+
+
 @dataclass
 class _Follower:
     """Follows the motion over one lag."""
 
     lag: int
-    points: float
-    swept: float
+    budget: _Budget
     motion: Motion | None = None
     curvature: Curvature | None = None
     evidence: list[Evidence] = field(default_factory=list)
@@ -58,7 +66,7 @@ class _Follower:
             self._refit(pairs, start)
             return
         sweeps, doubt = sweeps_for(self.curvature, SAMPLING_NOISE), max(self.evidence[-1].doubt, 0.01)
-        pairs = pairs.thinned(seconds * min(self.points, self.swept / (sweeps * doubt)))
+        pairs = pairs.thinned(seconds * min(self.budget.points, self.budget.swept / (sweeps * doubt)))
         motion = (self.motion.with_flow_of(start) if start else self.motion).settled()
         sampled = evaluate(pairs, motion, sweeps)
         step = self.curvature.newton_step(motion, sampled)
@@ -71,10 +79,8 @@ class _Follower:
             self.agreeing += 1
 
     def _refit(self, pairs: Pairs, start: Motion | None) -> None:
-        pairs, flow = (
-            pairs.thinned(max(REFIT_POINTS, pairs.points * (self.lag == 1 and start is None))),
-            self.lag == 1,
-        )
+        # A search needs all the evidence that there is; a fit from a start does not.
+        pairs, flow = pairs.thinned(REFIT_POINTS) if start else pairs, self.lag == 1
         optimum = refine(pairs, start, flow) if start else None
         if flow and (optimum is None or optimum.motion.lost > 0.5):
             optimum = search(pairs)
@@ -109,11 +115,11 @@ class Window:
         self._length = max(round(seconds * fps), MIN_FRAMES)
         self._batches: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque()
         self._origin, self._placed = np.zeros(dimensions), False
-        self._followers = [_Follower(*each) for each in zip(LAGS, POINTS, SWEPT, strict=True)]
+        self._followers = [_Follower(lag, budget) for lag, budget in BUDGETS.items()]
         self._frame, self._t, self._batch_frames = -1, 0.0, 0
         self._done: int | None = None
         self._grids: dict[int, tuple[int, ...]] = {}
-        self._retry: dict[int, int] = dict.fromkeys(LAGS, 0)
+        self._retry: dict[int, int] = dict.fromkeys(BUDGETS, 0)
 
     def add(
         self, frames: np.ndarray, times: np.ndarray, frame_of_point: np.ndarray, positions: np.ndarray
@@ -125,9 +131,8 @@ class Window:
             self._done = self._frame = int(frames[0]) - 1
         self._batch_frames = int(frames[-1]) - self._frame
         self._frame, self._t = int(frames[-1]), float(times[-1])
-        finite = np.isfinite(positions).all(axis=1)
-        if finite.any():
-            frame, positions = frame_of_point[finite], positions[finite]
+        if len(usable := _usable(frame_of_point, positions)):
+            frame, positions = frame_of_point[usable], positions[usable]
             if not self._placed:
                 self._origin, self._placed = np.median(positions, axis=0).astype(float), True
             self._batches.append((frame, times[np.searchsorted(frames, frame)], positions - self._origin))
@@ -155,7 +160,7 @@ class Window:
         if not self._batches:
             return None
         frame, t, positions = map(np.concatenate, zip(*self._batches, strict=True))
-        first = min(done + 1 - LAGS[-1], frame[max(len(frame) - CLOUD_POINTS, 0)])
+        first = min(done + 1 - max(BUDGETS), frame[max(len(frame) - CLOUD_POINTS, 0)])
         begin = np.searchsorted(frame, max(first, self._frame - self._length + 1))
         kept = begin + np.flatnonzero(not_strays(positions[begin:]))
         # The density's cells are chosen once for each length of the window.
@@ -166,8 +171,12 @@ class Window:
 
     def _follow(self, cloud: Cloud, done: int) -> list[Fit]:
         fits: list[Fit] = []
-        start = None
+        start, spacing = None, np.inf
         for follower in self._followers:
+            if fits and (start := next_start(fits, spacing)) is None:
+                break
+            if start and start.variance > follower.budget.crowding * spacing**2:
+                break
             pairs = Pairs.at_lag(cloud, cloud, follower.lag)
             following = follower.motion is not None
             if following:
@@ -184,11 +193,19 @@ class Window:
             if fit is None or not fit.determined or (len(pairs) and not plausible(pairs, fit.motion)):
                 break
             fits.append(fit)
-            if (start := next_start(fits, pairs.spacing) if len(pairs) else None) is None:
+            if not len(pairs):
                 break
+            spacing = pairs.spacing
         for follower in self._followers[len(fits) :]:
             follower.forget()
         return fits
+
+
+def _usable(frame: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """The rows that are finite and repeat no other, told apart by a projection on an irrational slope."""
+    finite = np.flatnonzero(np.isfinite(positions).all(axis=1))
+    key = (positions[finite] * np.pi ** np.arange(positions.shape[1])).sum(axis=1)
+    return finite[np.sort(np.unique(frame[finite] + 1j * key, return_index=True)[1])]
 
 
 def warm_up() -> None:
