@@ -22,7 +22,7 @@ def generate(
     model: Annotated[
         str, typer.Argument(metavar="MODEL|ENDPOINT", help="A model file, or where it is served.")
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The .csv, .parquet or .mat to write.")],
+    output: Annotated[Path, typer.Option("--out", "-o", help="The .csv, .parquet or .mat to write.")],
     count: Annotated[int, typer.Option(help="How many tracks.")] = 15,
     steps: Annotated[
         int | None, typer.Option(help="Rows in each track, if not as many as were measured.")
@@ -34,7 +34,6 @@ def generate(
 ) -> None:
     """Draw new tracks from a trained model."""
     from .. import generator
-    from ..generator.output import check_writable
     from ..generator.protocol import make_request
     from ..proto.export import check_suffix, write_table
 
@@ -45,7 +44,6 @@ def generate(
     steps = source.info.steps if steps is None else steps
     pieces = source.pieces(make_request(count=count, steps=steps, start=_point(start), seed=seed))
     first = next(pieces)
-    check_writable(output)
     write_table(_tables(chain([first], pieces)), output, first.unit, first.fps)
     if json:
         facts = {"tracks": count, "steps": steps, "seed": first.seed, "fps": first.fps, "unit": first.unit}

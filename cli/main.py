@@ -1,5 +1,7 @@
 """The commands. Their modules import the stages inside the function, so that `--help` is quick."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -42,6 +44,9 @@ def _app() -> typer.Typer:
 def _run(app: typer.Typer) -> None:
     # The stages share two cores, and BLAS threads that spin after a small product starve the tracker.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting garbage while libraries load, and again at exit, would be a quarter of a short command.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     try:
         sys.exit(app(standalone_mode=False))

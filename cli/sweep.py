@@ -13,7 +13,7 @@ from .train_export import Iterations, Seed, Sources
 
 def sweep(
     sources: Sources,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The page to write, as in sweep.html.")],
+    output: Annotated[Path, typer.Option("--out", "-o", help="The page to write, as in sweep.html.")],
     w: Annotated[
         list[float] | None, typer.Option(help="A weight to try; repeat it for several [seven, 1e-6 to 0.1].")
     ] = None,
@@ -24,13 +24,13 @@ def sweep(
     json: Json = False,
 ) -> None:
     """Train the paper's VAE at several weights w, and the default model, and draw them side by side."""
-    if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
+    if output.suffix.lower() not in (".html", ".htm"):
         raise EmberlineError(
             f"A sweep is written as one page: name a file that ends with .html, not {output}."
         )
     from ..generator import sweep as experiment
-    from ..generator.output import check_writable
     from ..monitor.sweep import score_table, write_sweep
+    from ..proto.files import check_writable
 
     check_writable(output)
     with progress_bar() as progress:

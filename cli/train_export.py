@@ -19,7 +19,7 @@ Iterations = Annotated[
 
 def train_export(
     sources: Sources,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The model to write, as in model.onnx.")],
+    output: Annotated[Path, typer.Option("--out", "-o", help="The model to write, as in model.onnx.")],
     fps: Fps = None,
     arch: Annotated[
         Literal["conditional", "paper"], typer.Option(help="Which VAE to train.")

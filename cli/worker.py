@@ -4,6 +4,7 @@ Standard input brings the plan as a line of JSON, and then the words "go" and "s
 supervisor has heard the stage's last report, or is gone; either way the process ends.
 """
 
+import gc
 import logging
 import os
 import sys
@@ -70,6 +71,7 @@ def _serve(stage: Stage) -> None:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(20_000)  # or loading the libraries sets off one full collection after another
     if not (plan := sys.stdin.readline()):
         sys.exit(1)
     stage = Stage(sys.argv[1], Plan.model_validate_json(plan))

@@ -10,9 +10,8 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from ..proto.errors import EmberlineError
-from ..proto.files import replacing
+from ..proto.files import check_writable, replacing
 from .info import Architecture, ModelInfo, Training
-from .output import check_writable
 from .reading import Source, read_tracks
 from .runtime import Model
 from .scoring import Scores, score_tracks
@@ -49,7 +48,7 @@ def train(
     `iterations` overrides the length of training. Needs the `train` extra.
     """
     output = Path(output)
-    if output.suffix.lower() != ".onnx" or output.is_dir():
+    if output.suffix.lower() != ".onnx":
         raise EmberlineError(f"A model is one ONNX file: name a file that ends with .onnx, not {output}.")
     if architecture not in get_args(Architecture):
         raise EmberlineError(f"There is no architecture {architecture!r}: choose conditional or paper.")

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -12,13 +13,23 @@ from pydantic import BaseModel, ValidationError
 from .errors import EmberlineError
 
 
+def check_writable(path: Path) -> None:
+    """Refuse an output before the work on it, and not after. Makes its folder if that is missing."""
+    if path.is_dir():
+        raise EmberlineError(f"{path} is a folder: name a file to write.")
+    try:
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise EmberlineError(f"Cannot write {path} ({error.strerror}): choose another folder.") from error
+
+
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """A temporary path with the same suffix, which takes the place of `path` if the block succeeds."""
     path = Path(path)
-    if path.is_dir():
-        raise EmberlineError(f"{path} is a folder: name a file to write.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    check_writable(path)
     temporary = path.with_name(f".{path.stem}.{secrets.token_hex(4)}{path.suffix}")
     try:
         yield temporary
