@@ -1,10 +1,12 @@
 """The tracker's accuracy on simulated scenes: `python benchmarks/study_tracker.py [PART...]`.
 
-The parts are rigs, density (which draws docs/images/tracking-density.png), hardships, physics and single.
+The parts are rigs, density (which draws docs/images/tracking-density.png), hardships, codecs, physics and
+single.
 """
 
 import logging
 import sys
+import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -15,10 +17,11 @@ import trackpy
 from measure import print_table
 from score_simulated import in_true_frame, physics, run_tracker, score, score_run
 
+from emberline.acquire import open_replay
 from emberline.acquire.simulator import HARDSHIPS, Scene, Simulation
 from emberline.tracker import track
 
-SEED, FRAMES = 900, 1100
+SEED, FRAMES = 3100, 1100
 CHART = Path(__file__).parents[1] / "docs" / "images" / "tracking-density.png"
 
 
@@ -32,20 +35,21 @@ def tracked(name, frames=FRAMES, **changes):
 
 
 def rigs():
-    """The mean and the worst of six seeds, each with another rig."""
-    changes = [
-        {},
-        {"side": "left"},
-        {"roll": -10},
-        {"mirror_angle": 40},
-        {"mirror_angle": 50},
-        {"distance": 700},
-    ]
-    for particles in (15, 100):
-        runs = (tracked("flame", particles=particles, seed=SEED + k, **rig) for k, rig in enumerate(changes))
-        figures = pd.DataFrame([score_run(*run) for run in runs])
-        yield {"particles": particles, "of six": "mean", **figures.mean()}
-        yield {"particles": particles, "of six": "worst", **figures.min(), **figures[["rms", "ghosts"]].max()}
+    """The mean and the worst over seeds, each with another rig. Stacked views are two thirds the size."""
+    for sides, count in ((("left", "right"), 12), (("above", "below"), 4)):
+        for particles in (15, 100):
+            figures = pd.DataFrame(
+                [score_run(*tracked("flame", particles=particles, **rig(k, sides))) for k in range(count)]
+            )
+            row = {"mirror": " or ".join(sides), "particles": particles}
+            yield row | {"of the runs": f"mean of {count}", **figures.mean()}
+            yield row | {"of the runs": "worst", **figures.min(), **figures[["rms", "ghosts"]].max()}
+
+
+def rig(k, sides):
+    rng = np.random.default_rng(SEED + k)
+    roll, angle, distance = rng.uniform((-10, 40, 300), (10, 50, 700))
+    return {"seed": SEED + k, "side": sides[k % 2], "roll": roll, "mirror_angle": angle, "distance": distance}
 
 
 def density():
@@ -82,6 +86,16 @@ def density():
 def hardships():
     for name in HARDSHIPS:
         yield {"hardship, 40 particles": name, **score_run(*tracked(name, particles=40))}
+
+
+def codecs():
+    simulation = Simulation(Scene(seed=SEED, particles=40))
+    for codec, colour, suffix in (("mjpeg", False, "avi"), ("mjpeg", True, "avi"), ("libx264", True, "mp4")):
+        with tempfile.TemporaryDirectory() as folder:
+            simulation.write_clip(path := Path(folder, f"clip.{suffix}"), FRAMES, codec, colour)
+            clip = list(open_replay(path, fps=210).frames())
+        settled = run_tracker(clip, fps=210, scale=simulation.scale)
+        yield {"codec, 40 particles": codec + ", colour" * colour, **score_run(settled, simulation, clip)}
 
 
 def motion():
@@ -129,7 +143,14 @@ def single(frames=200):
         yield {"scene": scene, "tracker": "trackpy, tuned", **best}
 
 
-PARTS = {"rigs": rigs, "density": density, "hardships": hardships, "physics": motion, "single": single}
+PARTS = {
+    "rigs": rigs,
+    "density": density,
+    "hardships": hardships,
+    "codecs": codecs,
+    "physics": motion,
+    "single": single,
+}
 
 
 def main():

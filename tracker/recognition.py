@@ -165,7 +165,7 @@ def _learn_looks(spots: Records, scene: Record) -> None:
             count, peaks, sizes = count + 1, peaks + peak, sizes + size
             peak_squares, size_squares = peak_squares + peak**2, size_squares + size**2
     if count > 1:
-        rate = count / (count + 50)
+        rate, scene.looked = count / (count + min(scene.looked + 1, 50)), scene.looked + count
         scene.fading += rate * (fading / count + 1e-4 - scene.fading)
         scene.swelling += rate * (swelling / count + 1e-5 - scene.swelling)
         scene.peak_variety = (peak_squares - peaks**2 / count) / (count - 1)
@@ -209,7 +209,6 @@ def recognise(
         spot.after.weight = spot.after.steps = 0
         if spot.status != FREE and spot.particle >= 0:
             _behold(spot.after, spot, history[i], end, scene.step + 1, GLANCE)
-    _learn_looks(spots, scene)
 
     count = _propose(spots, history, scene, end, edges) if scene.lookahead > 0 else 0
     match(edges, count, totals)
@@ -221,6 +220,7 @@ def recognise(
                 _exchange(spots[i], spots[j], when)
                 i, j = _mate(i, spots, scene), _mate(j, spots, scene)
 
+    _learn_looks(spots, scene)
     for i in range(scene.count):
         spot = spots[i]
         if spot.status != FREE and spot.particle >= 0:

@@ -134,7 +134,7 @@ SCENE = record(
         tolerance loosest ratio  fading swelling peak_variety size_variety
         focal reference_u reference_sine disparity baseline scale fps
     """,
-    integers="views count step next_particle moving settled hot planted segment doubted lookahead",
+    integers="views count step next_particle moving settled hot planted segment doubted looked lookahead",
     noise=NOISE,
     scratch=AXIS,
     direct=HABIT,
@@ -151,7 +151,8 @@ birth_rate: new spots a frame. speed: the mean square velocity on one axis.
 moving: whether some spots have moved.
 tolerance, loosest: the variance of a true pair's offset, and its limit. ratio: log of a reflection's dimming.
 fading, swelling: the variance of the change in a look's log peak and log size.
-variety: their variance among particles. lookahead: the steps that are known beyond those that are stored next.
+variety: their variance among particles. looked: how many looks have taught these.
+lookahead: the steps that are known beyond those that are stored next.
 focal .. scale, lens, basis, world: see `chart`.
 count: slots in use, free ones among them. settled: steps stored so far. hot: hot pixels known.
 planted: spots started so far. doubted: the step since which the rig has not fitted.

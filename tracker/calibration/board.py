@@ -20,9 +20,16 @@ def calibrate_from_board(
 ) -> Calibration:
     """From grey pictures of a board with this many inner `corners`, across and down."""
     poses, image_size, seen_once = [], (0, 0), 0
+    misses = wait = 0
     for picture in pictures:
+        if wait:
+            wait -= 1
+            continue
         image_size = picture.shape[1], picture.shape[0]
         views = find_boards(picture, corners)
+        # A search that fails can take half a second, so footage without a board is sampled ever more thinly.
+        misses = 0 if views else misses + 1
+        wait = misses // 3
         seen_once += len(views) == 1
         if len(views) == 2:
             pose = pair_corners(*views)
