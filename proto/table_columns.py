@@ -10,6 +10,7 @@ from .units import METRES_PER, PIXELS
 
 AXES = ("x", "y", "z")
 FRAMES = "frame"
+COMMENTS = "#%"
 SECONDS_PER = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
 # Other programs use some of these names for other things, so they are read only from Emberline's exports.
 EXTRAS = ("vx", "vy", "vz", "brightness", "size", "uncertainty", "views", "segment")
@@ -109,7 +110,7 @@ def listed(names: Sequence[str]) -> str:
 
 def _split(name: str) -> tuple[str, str | None]:
     """A header such as `Position X (µm)` or `time_ms` as its plain name and its unit."""
-    name, unit = " ".join(name[:200].split()), None
+    name, unit = " ".join(name[:200].lstrip(COMMENTS).split()), None
     match = re.fullmatch(r"(.+?) ?([(\[].*[)\]])", name) or re.fullmatch(r"(.+)[ _/,.](\S+)", name)
     if match and is_unit(match[2]):
         name, unit = match[1].removesuffix(" in"), read_unit(match[2])

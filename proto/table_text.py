@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from .errors import EmberlineError
 from .table_cells import Cells, unreadable
-from .table_columns import Naming
+from .table_columns import COMMENTS, Naming
 from .table_header import HEAD_ROWS, Header, check_header, find_header
 
 _HEAD_BYTES = 1 << 18
@@ -22,7 +22,6 @@ _HEAD_BYTES = 1 << 18
 _RECORD = re.compile(rb'(?=.)(?:(?<![^,;\t|\n\xbf])"[^"]{0,200}"|[^\r\n])*+(?:\r\n?|\n|$)', re.DOTALL)
 _SPACES = " "
 _DELIMITERS = ("\t", ";", ",", "|", _SPACES)
-_COMMENTS = "#%"
 
 
 def read_text(path: Path, naming: Naming) -> Cells:
@@ -50,7 +49,7 @@ def read_text(path: Path, naming: Naming) -> Cells:
 
 def _split(lines: Iterable[str], delimiter: str) -> list[list[str]]:
     if delimiter == _SPACES:
-        return [line.lstrip(_COMMENTS + " ").split() for line in lines]
+        return [line.lstrip(COMMENTS + " ").split() for line in lines]
     # Line by line, so that a stray quote in a title cannot swallow the header.
     unbroken = (" ".join(line[: csv.field_size_limit()].splitlines()) for line in lines)
     return [next(csv.reader([line], delimiter=delimiter), []) for line in unbroken]
@@ -100,7 +99,7 @@ def _read_texts(path: Path, start: int, delimiter: str, header: Header) -> Cells
         pa.BufferReader(body), header, kinds, ".", delimiter=delimiter, invalid_row_handler=set_aside
     )
     regular = np.delete(np.arange(1, len(whole["x"]) + len(ragged) + 1), np.array(list(ragged), int) - 1)
-    ragged = {number: line for number, line in ragged.items() if not line.startswith(tuple(_COMMENTS))}
+    ragged = {number: line for number, line in ragged.items() if not line.startswith(tuple(COMMENTS))}
     rows = _split(ragged.values(), delimiter)
     for number, row in zip(ragged, rows, strict=True):
         if any(cell.strip() for cell in row[len(header.cells) :]):

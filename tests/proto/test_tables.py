@@ -45,6 +45,7 @@ SPELLINGS = {
     "aligned by spaces": TRUTH.to_string(index=False),
     "numpy.savetxt": "# frame t particle x y z\n"
     + "\n".join(" ".join(f"{v:.18e}" for v in r) for r in TRUTH.values),
+    "numpy.savetxt with commas": f"# {CSV}",
     "semicolons and decimal commas": TRUTH.to_csv(index=False, sep=";", decimal=","),
     "tabs and decimal commas": TRUTH.to_csv(index=False, sep="\t", decimal=","),
     "quoted decimal commas": TRUTH.to_csv(index=False, decimal=","),
