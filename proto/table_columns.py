@@ -141,7 +141,7 @@ def recognise(header: Sequence[str], naming: Naming) -> dict[str, Column]:
     if ending := _axis_family(keys):
         plain = any(key in names["x"] for key in keys)
         names |= {axis: names[axis] if plain else [axis + ending] for axis in AXES}
-    if "views" in keys or "segment" in keys:
+    if "views" in keys or {"segment", "brightness"} <= set(keys):
         names |= {extra: [extra, f"spot{extra}"] for extra in EXTRAS}
     for role, spellings in names.items():
         free = [

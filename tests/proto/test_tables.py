@@ -64,6 +64,7 @@ SPELLINGS = {
     "repeated rows": CSV + BODY,
     "shuffled, with an index": TRUTH.sample(frac=1, random_state=1).iloc[:, ::-1].to_csv(),
     "trackpy's index": TRUTH.set_index("frame", drop=False).to_csv(),
+    "a segment of its own": TRUTH.assign(segment="inlet", size="large").to_csv(index=False),
     "other names": "Frame No.,Time,Track ID,pos_x,pos_y,pos_z\n" + BODY,
     "a family of names": "frame,t,id,Xsmooth,Ysmooth,Zsmooth,xerr,yerr\n" + BODY.replace("\n", ",1,1\n"),
     "ragged notes in another encoding": f"{HEADER},a,b\n{BODY}".replace("\n9", ",é\n9").encode("cp1252"),
