@@ -110,7 +110,7 @@ def _time_unit(name: str, cells: Cells, columns: Columns, naming: Naming) -> str
     unit = naming.time_unit or column.unit
     if unit is None:
         whole = (t == np.rint(t)).all() and not cells.stated.get("fps")
-        if not whole or "t" in naming.columns or column.name.casefold() == "seconds":
+        if not whole or column.name.casefold() == "seconds":
             return "s"
         steps = np.diff(np.unique(t))
         if "frame" in columns or not len(steps) or steps.min() == 1:

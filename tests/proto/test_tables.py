@@ -245,6 +245,7 @@ def test_row_numbers_are_not_track_ids(tmp_path):
         ("frame;x;y\n0;1,5;2\n1;1.234;2\n", None, "line 3: '1.234'"),
         ("frame,x,y\n0.5,1,2\n", None, "0.5 is not a frame number"),
         ("time,x,y\n0,1,2\n20,1,2\n", None, "time_unit=ms"),
+        ("when,x,y\n0,1,2\n20,1,2\n", "t=when", "time_unit=ms"),
         ("frame,x,y,x,y\n0,1,2,3,4\n", None, "several columns called"),
         ("frame,x,y,unit\n0,1,2,mm\n1,1,2,px\n", None, "mixes the units 'mm', 'px'"),
         ("frame,x_mm,y_mm\n0,1,2\n", "unit=um", "is in 'mm', not 'um'"),
