@@ -35,16 +35,16 @@ def _is_number(cell: str) -> bool:
     return len(cell) < 100 and bool(_NUMBER.fullmatch(cell))
 
 
-def _is_data(row: Sequence[str]) -> bool:
+def is_data(row: Sequence[str]) -> bool:
     numbers = sum(map(_is_number, row))
     return numbers >= 3 and 2 * numbers > _filled(row)
 
 
 def find_header(rows: Rows, naming: Naming) -> Header:
     """The row that names the most columns, with the units from the rows below it."""
-    start = next((index for index, row in enumerate(rows) if _is_data(row)), len(rows))
+    start = next((index for index, row in enumerate(rows) if is_data(row)), len(rows))
     texts = [
-        Header(row, recognise(row, naming), index + 1) for index, row in enumerate(rows) if not _is_data(row)
+        Header(row, recognise(row, naming), index + 1) for index, row in enumerate(rows) if not is_data(row)
     ]
     # Below rows of numbers, such as a camera's settings, only a whole header counts.
     titled = [header for header in texts if header.first_row <= start or _names_a_position(header)]
@@ -52,7 +52,7 @@ def find_header(rows: Rows, naming: Naming) -> Header:
     if _names_a_position(header):
         return _with_units(header, rows)
     if start < len(rows) and 2 * header.width <= _filled(rows[start]):
-        return _headerless([row for row in rows[start:] if _is_data(row)], start, naming)
+        return _headerless([row for row in rows[start:] if is_data(row)], start, naming)
     return _with_units(header, rows)
 
 

@@ -16,11 +16,14 @@ import pyarrow.csv
 from .errors import EmberlineError
 from .table_cells import Cells, unreadable
 from .table_columns import COMMENTS, Naming
-from .table_header import HEAD_ROWS, Header, check_header, find_header
+from .table_header import HEAD_ROWS, Header, check_header, find_header, is_data
 
 _HEAD_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 20
 # A line, or several where a quoted cell holds a short text with line breaks, as a wrapped header does.
 _RECORD = re.compile(rb'(?=.)(?:(?<![^,;\t|\n\xbf])"[^"]{0,200}"|[^\r\n])*+(?:\r\n?|\n|$)', re.DOTALL)
+# A quote opens a cell only after the delimiter or a line break, and is doubled within it.
+_QUOTED_CELL = rb'"(?<![^%b\n]")((?:[^"]++|"")*+)"?'
 _SPACES = " "
 _DELIMITERS = ("\t", ";", ",", "|", _SPACES)
 
@@ -49,6 +52,7 @@ def _read(path: Path, file: pa.NativeFile, naming: Naming) -> Cells:
     header = headers[delimiter]
     check_header(str(path), header, naming)
     start = sum(map(len, head[: header.first_row]))
+    _check_quotes(path, file, start, delimiter, header)
     if delimiter != _SPACES:
         commas = delimiter == ";" and any("," in line for line in lines[header.first_row :])
         with suppress(pa.ArrowInvalid):
@@ -58,6 +62,18 @@ def _read(path: Path, file: pa.NativeFile, naming: Naming) -> Cells:
         return _read_texts(path, file.read_at(file.size() - start, start), delimiter, header)
     except pa.ArrowInvalid as error:
         raise unreadable(path, "a table in text", error) from error
+
+
+def _check_quotes(path: Path, file: pa.NativeFile, start: int, delimiter: str, header: Header) -> None:
+    """A quote that is left open would swallow the rows below it without a word."""
+    if not any(b'"' in file.read_at(_BLOCK_BYTES, at) for at in range(start, file.size(), _BLOCK_BYTES)):
+        return
+    body = file.read_at(file.size() - start, start)
+    for cell in re.finditer(_QUOTED_CELL % re.escape(delimiter.encode()), body):
+        below = cell[1].split(b"\n", HEAD_ROWS)[1:HEAD_ROWS]
+        if below and any(map(is_data, _split((row.decode(errors="replace") for row in below), delimiter))):
+            line = header.first_row + body.count(b"\n", 0, cell.start()) + 1
+            raise EmberlineError(f"{path}, line {line}: a quote is not closed. Close it, or remove it.")
 
 
 def _split(lines: Iterable[str], delimiter: str) -> list[list[str]]:
