@@ -12,6 +12,9 @@ from .errors import EmberlineError
 from .table_columns import Column
 from .table_header import Header
 
+MAX_BYTES = 2 << 30
+"""The most that a table may take once it is unpacked."""
+
 
 @dataclass
 class Cells:
@@ -33,6 +36,13 @@ class Cells:
             for role, column in header.columns.items()
         }
         return cls(header.columns, values, header.first_row + 1 + np.arange(len(rows)))
+
+
+def check_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise EmberlineError(
+            f"{path} holds more than the limit of {MAX_BYTES >> 30} GB for a table. Split it."
+        )
 
 
 def unreadable(path: Path, kind: str, error: Exception) -> EmberlineError:

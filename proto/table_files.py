@@ -11,30 +11,20 @@ import pyarrow as pa
 
 from .errors import EmberlineError
 from .export import METADATA_KEY
-from .table_cells import Cells, unreadable
+from .table_cells import Cells, check_size, unreadable
 from .table_columns import Column, Naming, check, listed, recognise
 from .table_header import HEAD_ROWS, check_header, find_header
 from .table_text import read_text
 
-MAX_BYTES = 2 << 30
-"""The most that a table may take once it is unpacked."""
-
 
 def read_cells(path: Path, naming: Naming) -> Cells:
-    _check_size(path, path.stat().st_size)
+    check_size(path, path.stat().st_size)
     suffix = path.suffix.lower()
     if suffix in (".parquet", ".pq"):
         return _read_parquet(path, naming)
     if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
         return _read_workbook(path, naming)
     return _read_matlab(path, naming) if suffix == ".mat" else read_text(path, naming)
-
-
-def _check_size(path: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise EmberlineError(
-            f"{path} holds more than the limit of {MAX_BYTES >> 30} GB for a table. Split it."
-        )
 
 
 def _as_text(rows: Any) -> list[list[str]]:
@@ -47,7 +37,7 @@ def _read_workbook(path: Path, naming: Naming) -> Cells:
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                _check_size(path, sum(member.file_size for member in archive.infolist()))
+                check_size(path, sum(member.file_size for member in archive.infolist()))
         with CalamineWorkbook.from_path(path) as book:
             if naming.sheet and naming.sheet not in book.sheet_names:
                 raise EmberlineError(
@@ -82,7 +72,7 @@ def _read_parquet(path: Path, naming: Naming) -> Cells:
         with pyarrow.parquet.ParquetFile(path, page_checksum_verification=True) as file:
             names = file.schema_arrow.names
             columns = _named_columns(path, names, naming)
-            _check_size(path, 8 * len(columns) * file.metadata.num_rows)
+            check_size(path, 8 * len(columns) * file.metadata.num_rows)
             table = file.read([names[column.index] for column in columns.values()])
             stated = json.loads((file.schema_arrow.metadata or {}).get(METADATA_KEY, "{}"))
     except (pa.ArrowException, OSError, ValueError) as error:

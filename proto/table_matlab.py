@@ -1,5 +1,6 @@
 """The variables of a .mat file that make a table."""
 
+import math
 import zlib
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import scipy.io
 from scipy.io.matlab import MatReadError
 
 from .errors import EmberlineError
+from .table_cells import check_size
 
 
 def read_variables(path: Path) -> tuple[dict[str, np.ndarray] | np.ndarray, dict[str, Any]]:
@@ -17,6 +19,7 @@ def read_variables(path: Path) -> tuple[dict[str, np.ndarray] | np.ndarray, dict
     The vectors may be variables, the fields of a struct, or the fields of a struct array.
     """
     try:
+        check_size(path, sum(8 * math.prod(shape) for _, shape, _ in scipy.io.whosmat(path)))
         loaded = scipy.io.loadmat(path, simplify_cells=True)
     except NotImplementedError as error:
         raise EmberlineError(f"{path} is in MATLAB's v7.3 format. Save it with save(file, '-v7').") from error

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import sample
 
-from emberline.proto import table_files
+from emberline.proto import table_cells
 from emberline.proto.errors import EmberlineError
 from emberline.proto.tables import load
 
@@ -263,9 +263,19 @@ def test_what_is_wrong_is_named(tmp_path, content, columns, message):
 
 def test_a_table_beyond_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "a.csv").open("wb") as sparse:
-        sparse.truncate(table_files.MAX_BYTES + 1)
+        sparse.truncate(table_cells.MAX_BYTES + 1)
     with pytest.raises(EmberlineError, match="limit of 2 GB"):
         load(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("name", ["a.mat", "a.parquet"])
+def test_the_limit_is_on_the_unpacked_size(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(table_cells, "MAX_BYTES", 100_000)
+    columns = dict.fromkeys(("frame", "x", "y"), np.zeros(10_000))
+    scipy.io.savemat(tmp_path / "a.mat", columns, do_compression=True)
+    pd.DataFrame(columns).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(EmberlineError, match="limit"):
+        load(tmp_path / name)
 
 
 @pytest.fixture(scope="module")
