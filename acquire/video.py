@@ -55,7 +55,11 @@ def read_video(path: Path) -> Footage:
         tick = float(stream.time_base or 0)
         tagged = capture_tags.capture_rate(path, container)
         declared = float(stream.guessed_rate or stream.average_rate or 0) or None
-        rate = usual_rate(_sample_stamps(container) * tick, tick, declared)
+        stamps = _sample_stamps(container)
+        rate = usual_rate(stamps * tick, tick, declared)
+        if rate and rate * tick > 0.99 and (np.diff(stamps) == 0).any():
+            # Matroska's clock counts milliseconds, so above 1,000 fps only the header knows the rate.
+            rate = float(stream.average_rate or 0) if (stream.average_rate or 0) * tick >= 1 else None
         count = _expected_count(container, rate)
         if stream.sample_aspect_ratio not in (None, 0, 1):
             logger.warning(f"{path} has pixels that are not square, so lengths across it will be wrong.")

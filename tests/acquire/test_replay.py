@@ -126,9 +126,11 @@ def test_dropped_frames_leave_their_numbers_out(tmp_path, suffix, rate, caplog):
     assert not caplog.text
 
 
-def test_matroska_milliseconds_invent_no_gaps_at_a_high_rate(tmp_path):
-    info, numbers, *_ = replay(write_video(tmp_path / "a.mkv", noise(60), rate=850))
-    assert (info.fps, numbers) == (850, list(range(60)))
+@pytest.mark.parametrize("rate", [850, 1000, 1200, 2000, 5000])
+def test_matroska_milliseconds_invent_no_gaps_at_a_high_rate(tmp_path, rate):
+    info, numbers, times, _ = replay(write_video(tmp_path / "a.mkv", noise(60), rate=rate))
+    assert (info.fps, numbers) == (rate, list(range(60)))
+    np.testing.assert_allclose(times, np.arange(60) / rate)
 
 
 @pytest.mark.parametrize("codec", ["mjpeg", "libx264"])
