@@ -79,6 +79,13 @@ def _in_order(folder: Path, files: list[Path]) -> tuple[list[Path], np.ndarray]:
     # Beside a timestamp, the frame number is the one that advances least.
     counter = min(counters, key=lambda field: max(field) - min(field))
     order = sorted(range(len(files)), key=counter.__getitem__)
+    # The fractions of a second in a time of day may all differ too, but they start again every second.
+    in_turn = [[field[index] for field in fields] for index in order]
+    if in_turn != sorted(in_turn) and max(counter) - min(counter) > 2 * len(files):
+        raise EmberlineError(
+            f"{folder} has pictures without a frame number, such as {files[0].name}. "
+            "Number them in the order in which they were taken."
+        )
     return [files[index] for index in order], np.array(
         [counter[index] - counter[order[0]] for index in order], float
     )

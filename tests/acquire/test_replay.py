@@ -362,6 +362,18 @@ def test_a_torn_picture_is_a_gap(tmp_path, suffix, caplog, capfd):
     assert capfd.readouterr().err == ""
 
 
+def write_folder(folder, names):
+    for name, picture in zip(names, noise(len(names)), strict=True):
+        cv2.imwrite(str(folder / name), picture)
+    return folder
+
+
+def test_pictures_named_by_the_time_of_day_are_not_shuffled(tmp_path):
+    names = [f"12-00-{t:09.6f}.png" for t in 7.95 + np.arange(20) / 210]
+    with pytest.raises(EmberlineError, match="without a frame number"):
+        open_replay(write_folder(tmp_path, names), 210)
+
+
 def test_a_stack_split_over_files_is_one_film(tmp_path):
     for number, part in enumerate(np.split(noise(15), 3)):
         tifffile.imwrite(tmp_path / f"part{number}.tif", part)
