@@ -10,7 +10,7 @@ import numpy as np
 
 from ..proto.errors import EmberlineError
 from . import grey
-from .footage import Footage, Shot, TornError
+from .footage import Footage, Shot, TornError, usual_rate
 from .source import check_size
 from .stacks import TIFF_SUFFIXES, pages
 
@@ -25,13 +25,14 @@ _DIGITS = re.compile(r"\d+")
 def read_folder(folder: Path) -> Footage:
     files, numbers = _in_order(folder, _sequence(folder))
     # Every tenth frame of a film is a film too, so the usual step counts as one frame.
-    step = np.quantile(np.diff(numbers), 0.5, method="lower") if len(files) > 1 else 1
-    positions = numbers / step
+    frames_per_count = usual_rate(numbers, tick=0) or 1
+    positions = numbers * frames_per_count
     # A number far from all the others, such as a date, belongs to a stray.
     jumps = np.flatnonzero(np.diff(positions) > max(_LONGEST_GAP, 10 * len(files))) + 1
     kept = max(np.split(np.arange(len(files)), jumps), key=len)
     _mention_strays(folder, files[: kept[0]] + files[kept[-1] + 1 :])
-    return Footage(_shots(files[kept[0] : kept[-1] + 1], positions[kept]), len(kept))
+    shots = _shots(files[kept[0] : kept[-1] + 1], positions[kept])
+    return Footage(shots, len(kept), precision=0.99 * frames_per_count)
 
 
 def _mention_strays(folder: Path, strays: list[Path]) -> None:

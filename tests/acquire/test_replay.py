@@ -374,6 +374,13 @@ def test_pictures_named_by_the_time_of_day_are_not_shuffled(tmp_path):
         open_replay(write_folder(tmp_path, names), 210)
 
 
+def test_pictures_numbered_in_milliseconds_keep_the_given_rate(tmp_path):
+    names = [f"{1_700_000_000_000 + round(1000 * number / 210)}.png" for number in range(43)]
+    _, numbers, times, _ = replay(write_folder(tmp_path, names), 210)
+    assert numbers == list(range(43))
+    np.testing.assert_allclose(times, np.arange(43) / 210)
+
+
 def test_a_stack_split_over_files_is_one_film(tmp_path):
     for number, part in enumerate(np.split(noise(15), 3)):
         tifffile.imwrite(tmp_path / f"part{number}.tif", part)
