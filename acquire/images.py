@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 IMAGE_CODECS = {".png": "png", ".jpg": "mjpeg", ".jpeg": "mjpeg", ".bmp": "bmp", ".pgm": "pgm", ".ppm": "ppm"}
 
 _LONGEST_GAP = 10_000
-_DIGITS = re.compile(r"\d+")
+_DIGITS = re.compile(r"-?\d+")
 
 
 def read_folder(folder: Path) -> Footage:
@@ -46,7 +46,7 @@ def _sequence(folder: Path) -> list[Path]:
     """The largest set of pictures whose names differ only in their numbers; all else is stray."""
     families: dict[str, list[Path]] = defaultdict(list)
     for path in sorted(folder.iterdir()):
-        pattern = _DIGITS.sub("#", path.stem).casefold() + path.suffix.lower()
+        pattern = _DIGITS.sub("/", path.stem).casefold() + path.suffix.lower()
         picture = path.suffix.lower() in (*IMAGE_CODECS, *TIFF_SUFFIXES) and not path.name.startswith(".")
         if picture and _DIGITS.search(path.stem) and path.is_file():
             families[pattern].append(path)
@@ -66,11 +66,15 @@ def _several_series(folder: Path, one: Path, other: Path) -> EmberlineError:
     )
 
 
+def _numbers(written: tuple[str, ...]) -> list[int]:
+    """Phantom counts frames before the trigger below zero. A dash in every name is no sign, though."""
+    signed = not all(digits.startswith("-") for digits in written)
+    return [int(digits) if signed else abs(int(digits)) for digits in written]
+
+
 def _in_order(folder: Path, files: list[Path]) -> tuple[list[Path], np.ndarray]:
     """The files sorted by their frame numbers, and those numbers."""
-    fields = list(
-        zip(*([int(digits) for digits in _DIGITS.findall(path.stem)] for path in files), strict=True)
-    )
+    fields = [_numbers(field) for field in zip(*(_DIGITS.findall(path.stem) for path in files), strict=True)]
     counters = [field for field in fields if len(set(field)) == len(files)]
     if not counters:
         varied = max(fields, key=lambda field: len(set(field)))

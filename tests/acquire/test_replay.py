@@ -381,6 +381,12 @@ def test_pictures_numbered_in_milliseconds_keep_the_given_rate(tmp_path):
     np.testing.assert_allclose(times, np.arange(43) / 210)
 
 
+@pytest.mark.parametrize(("pattern", "first"), [("Img{:06}.tif", -16), ("Img{}.png", -9), ("f-{}.png", 1)])
+def test_pictures_before_the_trigger_count_below_zero(tmp_path, pattern, first):
+    names = [pattern.format(first + number) for number in range(20)]
+    np.testing.assert_array_equal(replay(write_folder(tmp_path, names), 210)[3], noise(20))
+
+
 def test_a_stack_split_over_files_is_one_film(tmp_path):
     for number, part in enumerate(np.split(noise(15), 3)):
         tifffile.imwrite(tmp_path / f"part{number}.tif", part)
