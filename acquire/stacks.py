@@ -73,7 +73,8 @@ def read_stack(path: Path) -> Footage:
             count = max(len(tiff.pages), math.prod(extents))
     except TornError as error:
         raise EmberlineError(f"{path} is damaged or is not a TIFF file. Copy it again.") from error
-    return Footage(pages(path), count, capture_rate=1 / interval if interval else None)
+    # Programs that do not know the interval often write 1 s.
+    return Footage(pages(path), count, capture_rate=None if interval in (0, 1) else 1 / interval)
 
 
 def pages(path: Path) -> Generator[Shot]:

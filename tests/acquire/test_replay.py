@@ -305,6 +305,9 @@ def test_a_stack_has_a_rate_only_if_it_states_the_interval(tmp_path):
     tifffile.imwrite(tmp_path / "played.tif", noise(6), imagej=True, metadata={"axes": "TYX", "fps": 100})
     with pytest.raises(EmberlineError, match="--fps"):
         open_replay(tmp_path / "played.tif")
+    tifffile.imwrite(tmp_path / "unset.ome.tif", noise(6), metadata={"axes": "TYX", "TimeIncrement": 1.0})
+    with pytest.raises(EmberlineError, match="--fps"):
+        open_replay(tmp_path / "unset.ome.tif")
     timed = {"axes": "TYX", "finterval": 4, "tunit": "ms"}
     tifffile.imwrite(tmp_path / "timed.tif", noise(6), imagej=True, metadata=timed)
     assert replay(tmp_path / "timed.tif")[0].fps == 250
