@@ -15,6 +15,8 @@ from . import grey
 from .footage import Footage, Shot, TornError
 from .source import check_size
 
+PHOTRON_SUFFIXES = (".mraw", ".cih", ".cihx")
+
 _HEADER_BYTES = 1 << 22
 # Each field's place in a .cihx file's XML, and its label in a .cih file.
 _FIELDS = {
@@ -43,7 +45,7 @@ class _Layout(NamedTuple):
 
 
 def read_photron(path: Path) -> Footage:
-    frames, header = _beside(path, ".mraw"), _beside(path, ".cihx", ".cih")
+    frames, header = film_and_header(path)
     try:
         layout = _layout(_fields(header))
     except (ValueError, KeyError, ZeroDivisionError, ElementTree.ParseError) as error:
@@ -52,6 +54,11 @@ def read_photron(path: Path) -> Footage:
         ) from error
     check_size(path, layout.width, layout.height)
     return Footage(_shots(frames, layout), layout.frames, capture_rate=layout.rate)
+
+
+def film_and_header(path: Path) -> tuple[Path, Path]:
+    """Both files, from either."""
+    return _beside(path, ".mraw"), _beside(path, ".cihx", ".cih")
 
 
 def _beside(path: Path, *suffixes: str) -> Path:

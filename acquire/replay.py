@@ -14,7 +14,7 @@ from ..proto.records import FILE_NAME
 from .footage import Footage, Timeline, TornError
 from .images import IMAGE_CODECS, read_folder
 from .phantom import read_cine
-from .photron import read_photron
+from .photron import PHOTRON_SUFFIXES, film_and_header, read_photron
 from .recorded import RecordedSource
 from .recording_format import parts
 from .source import Source
@@ -36,8 +36,7 @@ def open_replay(path: str | Path, fps: float | None = None) -> Source:
     path = Path(path)
     if fps is not None and not 0 < fps < math.inf:
         raise EmberlineError(f"--fps must be a positive number, not {fps}.")
-    if not path.exists():
-        raise EmberlineError(f"There is no recording at {path}. Check the path.")
+    _check_exists(path)
     for folder in (path / "source", path):
         if parts(folder):
             return RecordedSource(folder, fps)
@@ -46,10 +45,23 @@ def open_replay(path: str | Path, fps: float | None = None) -> Source:
     return Replay(path, _read(path), fps)
 
 
+def files_of(recording: Path) -> list[Path]:
+    """The files on which a replay depends."""
+    _check_exists(recording)
+    if recording.is_dir():
+        return sorted(filter(Path.is_file, [*recording.glob("*"), *recording.glob("source/*")]))
+    return list(film_and_header(recording)) if recording.suffix.lower() in PHOTRON_SUFFIXES else [recording]
+
+
+def _check_exists(path: Path) -> None:
+    if not path.exists():
+        raise EmberlineError(f"There is no recording at {path}. Check the path.")
+
+
 def _read(path: Path) -> Footage:
     if path.is_dir():
         return read_folder(path)
-    if path.suffix.lower() in (".mraw", ".cih", ".cihx"):
+    if path.suffix.lower() in PHOTRON_SUFFIXES:
         return read_photron(path)
     if path.suffix.lower() == ".cine":
         return read_cine(path)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from ..acquire.replay import files_of
 from ..proto.errors import EmberlineError
 from ..proto.files import replacing
 from ..proto.run import is_run
@@ -122,8 +123,8 @@ def _set_aside(run: Path) -> None:
 
 
 def _fingerprint(job: Settings) -> str:
-    inputs = [path for path in (job.replay, job.rig, job.mask) if path]
-    files = [file for path in inputs for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
+    assert job.replay
+    files = [*files_of(job.replay), *filter(None, (job.rig, job.mask))]
     stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return _digest((job.model_dump_json(exclude={"out"}, exclude_defaults=True), stamps))
 

@@ -11,7 +11,9 @@ import pytest
 from pipelines import Background
 from support import EMBERLINE, REPOSITORY, emberline
 
+from emberline.cli import batch_jobs
 from emberline.proto.run import open_run
+from emberline.proto.settings import Settings
 
 
 @pytest.fixture
@@ -84,6 +86,23 @@ def test_a_batch_survives_a_bad_recording_and_skips_only_what_still_stands(short
     assert statuses(short_clip) == ["skipped"]
     assert statuses(short_clip, "--scale", "0.2mm/px") == ["done"]
     assert [open_run(tmp_path / "out" / name).unit for name in ("=short.old-1", "=short")] == ["px", "mm"]
+
+
+def make_files(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("old")
+
+
+@pytest.mark.parametrize(
+    ("given", "changed"), [("a.cihx", "a.mraw"), ("a.mraw", "a.cihx"), ("run", "run/source/part-0001.nut")]
+)
+def test_a_change_to_any_file_of_a_recording_is_noticed(tmp_path, given, changed):
+    make_files(tmp_path, "a.cihx", "a.mraw", "run/source/part-0001.nut")
+    job = Settings(replay=tmp_path / given)
+    before = batch_jobs._fingerprint(job)
+    (tmp_path / changed).write_text("copied in full")
+    assert batch_jobs._fingerprint(job) != before
 
 
 @pytest.mark.filterwarnings("ignore")
