@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -27,6 +28,8 @@ logger = logging.getLogger(__name__)
 HIGHEST_PLAYBACK_RATE = 60
 LONGEST_GAP = 1_000_000
 
+_FILM_SUFFIXES = (".avi", ".mp4", ".mov", ".mkv", ".cine", ".mraw")
+
 
 def open_replay(path: str | Path, fps: float | None = None) -> Source:
     """Stream a video, a TIFF stack, a .cine or .mraw file, a folder of images, or a recorded run.
@@ -43,6 +46,23 @@ def open_replay(path: str | Path, fps: float | None = None) -> Source:
     if any(path.glob(f"*/{FILE_NAME}")):
         raise EmberlineError(f"{path} is a run whose frames were not recorded. Replay the original footage.")
     return Replay(path, _read(path), fps)
+
+
+def recordings_in(path: Path) -> list[Path]:
+    """The films and stacks in a folder that has no more pictures than films; else the path itself.
+
+    A Photron film has one name, whichever of its files is given.
+    """
+    files = sorted(path.glob("[!.]*"))
+    films = [file for file in files if file.suffix.lower() in _FILM_SUFFIXES]
+    stacks = [file for file in files if file.suffix.lower() in TIFF_SUFFIXES]
+    pictures = len(stacks) + sum(file.suffix.lower() in IMAGE_CODECS for file in files)
+    if films and pictures <= len(films):
+        return sorted(films + stacks)
+    if path.suffix.lower() in PHOTRON_SUFFIXES:
+        with suppress(EmberlineError):
+            return [film_and_header(path)[0]]
+    return [path]
 
 
 def files_of(recording: Path) -> list[Path]:

@@ -9,7 +9,7 @@ from .common import Fps, Json, option, print_json, stderr, stdout
 
 
 def batch(
-    paths: Annotated[list[Path], typer.Argument(help="Recordings, each as `acquire --replay` takes it.")],
+    paths: Annotated[list[Path], typer.Argument(help="Recordings, or folders of videos.")],
     out: Annotated[Path, typer.Option(help="The folder for a run of each, and for summary.csv.")],
     fps: Fps = None,
     scale: Annotated[str | None, option("The size of a pixel, as in 0.22mm/px.", metavar="SIZE")] = None,

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from ..acquire.replay import files_of
+from ..acquire.replay import files_of, recordings_in
 from ..proto.errors import EmberlineError
 from ..proto.files import replacing
 from ..proto.run import is_run
@@ -40,7 +40,7 @@ class Outcome(BaseModel):
 
 def plan_jobs(paths: Sequence[Path], out: Path, settings: Settings) -> list[Settings]:
     """The settings for each recording. Its run takes its name, and a tag if another has that name too."""
-    recordings = list(dict.fromkeys(path.resolve() for path in paths))
+    recordings = list(dict.fromkeys(found.resolve() for path in paths for found in recordings_in(path)))
     namesakes = Counter(recording.stem.casefold() for recording in recordings)
     out = out.resolve()
     # A cluster's workers have working folders of their own.

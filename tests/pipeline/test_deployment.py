@@ -105,6 +105,14 @@ def test_a_change_to_any_file_of_a_recording_is_noticed(tmp_path, given, changed
     assert batch_jobs._fingerprint(job) != before
 
 
+def test_a_folder_of_videos_stands_for_them_and_a_photron_film_counts_once(tmp_path):
+    make_files(tmp_path / "day", "a.AVI", "._a.AVI", "a.jpg", "b.mp4", "c.mraw", "c.cihx", "d.tif", "log.txt")
+    make_files(tmp_path / "pictures", "1.png", "2.png", "preview.avi")
+    paths = [tmp_path / name for name in ("day", "day/c.cihx", "pictures")]
+    jobs = batch_jobs.plan_jobs(paths, tmp_path / "out", Settings(replay=paths[0]))
+    assert [job.out and job.out.name for job in jobs] == ["a", "b", "c", "d", "pictures"]
+
+
 @pytest.mark.filterwarnings("ignore")
 @mock.patch.dict(os.environ)  # dask changes it
 def test_a_batch_on_a_cluster(short_clip, tmp_path):
