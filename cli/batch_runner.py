@@ -38,8 +38,9 @@ def write_summary(out: Path, outcomes: Sequence[Outcome]) -> Path:
 
     from ..proto.export import write_table
 
-    earlier = filter(None, map(Outcome.kept_in, out.glob("*")))
-    latest = {outcome.run: outcome for outcome in [*outcomes, *earlier]}
+    finished = filter(None, map(Outcome.kept_in, out.glob("*")))
+    failed = (outcome for outcome in outcomes if outcome.status == "failed")
+    latest = {outcome.run: outcome for outcome in [*finished, *failed]}
     rows = [
         {**outcome.model_dump(include={"recording", "run", "status", "error"}), **outcome.figures}
         for _, outcome in sorted(latest.items())

@@ -86,6 +86,10 @@ def test_a_batch_survives_a_bad_recording_and_skips_only_what_still_stands(short
     assert statuses(short_clip) == ["skipped"]
     assert statuses(short_clip, "--scale", "0.2mm/px") == ["done"]
     assert [open_run(tmp_path / "out" / name).unit for name in ("=short.old-1", "=short")] == ["px", "mm"]
+    short_clip.unlink()
+    assert statuses(short_clip, succeeds=False) == ["failed"]
+    assert "no recording" in pd.read_csv(tmp_path / "out" / "summary.csv")["error"][0]
+    assert open_run(tmp_path / "out" / "=short").unit == "mm"
 
 
 def make_files(folder, *names):
