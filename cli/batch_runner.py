@@ -20,7 +20,7 @@ def run_jobs(jobs: Sequence[Settings], at_once: int | None, scheduler: str | Non
             executor = _cluster(scheduler, stack)
         else:
             # Threads will do, since each only supervises a pipeline, which keeps two cores busy.
-            executor = ThreadPoolExecutor(at_once or max((os.cpu_count() or 1) // 2, 1))
+            executor = ThreadPoolExecutor(at_once or max(len(os.sched_getaffinity(0)) // 2, 1))
         futures = {executor.submit(process, job): job for job in jobs}
         try:
             for future in as_completed(futures):

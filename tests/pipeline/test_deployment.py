@@ -11,7 +11,7 @@ import pytest
 from pipelines import Background
 from support import EMBERLINE, REPOSITORY, emberline
 
-from emberline.cli import batch_jobs
+from emberline.cli import batch_jobs, batch_runner
 from emberline.proto.run import open_run
 from emberline.proto.settings import Settings
 
@@ -115,6 +115,13 @@ def test_a_folder_of_videos_stands_for_them_and_a_photron_film_counts_once(tmp_p
     paths = [tmp_path / name for name in ("day", "day/c.cihx", "pictures")]
     jobs = batch_jobs.plan_jobs(paths, tmp_path / "out", Settings(replay=paths[0]))
     assert [job.out and job.out.name for job in jobs] == ["a", "b", "c", "d", "pictures"]
+
+
+def test_a_batch_counts_only_the_cores_that_it_may_use(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(14)))
+    with mock.patch.object(batch_runner, "ThreadPoolExecutor") as pool:
+        list(batch_runner.run_jobs([], None, None))
+    pool.assert_called_once_with(7)
 
 
 @pytest.mark.filterwarnings("ignore")
