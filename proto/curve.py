@@ -15,10 +15,11 @@ from .errors import EmberlineError
 
 
 def make_keys(folder: Path) -> None:
-    """Write both pairs into a new folder that only its owner can read."""
-    if folder.exists():
-        raise EmberlineError(f"{folder} exists, and keys are never overwritten: name a new folder.")
-    folder.mkdir(mode=0o700, parents=True)
+    """Write both pairs into a new or empty folder, which then only its owner can read."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise EmberlineError(f"{folder} is in use, and keys are never overwritten: name a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)
     for role in ("server", "client"):
         _, secret = zmq.auth.create_certificates(folder, role)
         Path(secret).chmod(0o600)

@@ -67,6 +67,13 @@ def test_stages_on_two_hosts_give_the_same_run(two_hosts, flame, flame_clip, fla
     pd.testing.assert_frame_equal(merged.estimates(), whole.estimates(), check_exact=True)
 
 
+def test_keys_go_into_an_empty_folder_and_are_never_overwritten(tmp_path):
+    tmp_path.chmod(0o755)
+    assert json.loads(emberline("keys", tmp_path, "--json").stdout) == {"keys": str(tmp_path)}
+    assert tmp_path.stat().st_mode & 0o777 == 0o700
+    assert "never overwritten" in emberline("keys", tmp_path, succeeds=False).stderr
+
+
 @pytest.fixture
 def short_clip(flame, tmp_path):
     flame.write_clip(tmp_path / "=short.avi", 100)
