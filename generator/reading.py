@@ -20,7 +20,8 @@ from .tracks import LONGEST_TYPICAL, Tracks
 
 log = logging.getLogger(__name__)
 
-Source = str | Path | Dataset | pd.DataFrame | np.ndarray
+_Loaded = Dataset | pd.DataFrame | np.ndarray
+Source = str | Path | _Loaded
 """A run or a table, as a path or in memory, or tracks as an array (count, steps, d)."""
 
 MAX_POINTS = 350_000
@@ -48,7 +49,12 @@ def read_tracks(
     listed = [sources] if isinstance(sources, Source) else list(sources)
     if not listed:
         raise EmberlineError("There is nothing to train on: name a run or a table of tracks.")
-    opened = [_open(source, fps, columns, unit, MAX_POINTS // len(listed)) for source in listed]
+    if fps is not None and not 0 < fps < math.inf:
+        raise EmberlineError(f"Give a positive fps, not {fps}.")
+    # Of a single table, `fps` may correct the rate, as it does for every command.
+    correction = fps if len(listed) == 1 else None
+    loaded = (_loaded(source, correction, columns) for source in listed)
+    opened = [_open(source, fps, unit, MAX_POINTS // len(listed)) for source in loaded]
     first = opened[0]
     for other in opened[1:]:
         _check_dimensions(other, first.samples.positions.shape[1], first.name)
@@ -61,20 +67,20 @@ def read_tracks(
 
 def read_like(source: Source, fps: float, unit: str | None, dimensions: int) -> Tracks:
     """Tracks at a model's rate and in its unit. A source that states none is taken to have the model's."""
-    if isinstance(source, str | Path):
-        source = load(source)
-    opened = _open(source, fps, None, unit, MAX_POINTS)
+    opened = _open(_loaded(source), fps, unit, MAX_POINTS)
     _check_dimensions(opened, dimensions, "the model")
     return _combine([opened], fps, unit or opened.unit)
 
 
-def _open(source: Source, fps: float | None, columns: str | None, unit: str | None, budget: int) -> _Opened:
-    if isinstance(source, str | Path):
-        source = load(source, fps, columns)
+def _loaded(source: Source, fps: float | None = None, columns: str | None = None) -> _Loaded:
+    return load(source, fps, columns) if isinstance(source, str | Path) else source
+
+
+def _open(source: _Loaded, fps: float | None, unit: str | None, budget: int) -> _Opened:
     if isinstance(source, Dataset):
         rate = source.fps or fps or source.require_fps()
         name, unit, chunks = source.name, source.unit or unit, source.track_chunks()
-    elif fps is None or not 0 < fps < math.inf:
+    elif fps is None:
         raise EmberlineError("Tracks in memory need their rate: give a positive fps.")
     else:
         name, rate, chunks = "the table", fps, [_as_table(source, fps)]

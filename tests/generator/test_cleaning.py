@@ -111,6 +111,14 @@ def test_several_sources_meet_at_one_rate_and_unit_and_keep_their_tracks_apart(t
     np.testing.assert_allclose(cleaned.positions, np.concatenate([*slow, *slow]), atol=1e-6)
 
 
+def test_among_several_sources_the_rate_is_given_only_to_those_without_one(tmp_path):
+    slow, fast = helices(np.arange(200) / 50), helices(np.arange(400) / 100)
+    table_of(slow, 50).drop(columns="t").to_csv(tmp_path / "slow.csv")
+    table_of(fast, 100).to_csv(tmp_path / "fast.csv")
+    cleaned = read_tracks([tmp_path / "slow.csv", tmp_path / "fast.csv"], fps=50)
+    np.testing.assert_allclose(cleaned.positions, np.concatenate([*slow, *slow]), atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("dimensions", "unit", "reason"),
     [(2, "mm", "is 2D"), (3, "px", "cannot be turned"), (3, None, "names its unit")],
