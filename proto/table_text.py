@@ -1,6 +1,5 @@
 """Tables in text, whatever separates their cells."""
 
-import codecs
 import csv
 import io
 import re
@@ -29,19 +28,8 @@ _DELIMITERS = ("\t", ";", ",", "|", _SPACES)
 
 
 def read_text(path: Path, naming: Naming) -> Cells:
-    with _as_utf8(path) as file:
-        return _read(path, file, naming)
-
-
-def _as_utf8(path: Path) -> pa.NativeFile:
-    """Excel's "Unicode Text" and PowerShell's output are UTF-16, which begins with a byte-order mark."""
     with path.open("rb") as file:
-        wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return pa.BufferReader(path.read_text("utf-16", "replace").encode()) if wide else pa.OSFile(str(path))
-
-
-def _read(path: Path, file: pa.NativeFile, naming: Naming) -> Cells:
-    head = _RECORD.findall(file.read(_HEAD_BYTES))[:HEAD_ROWS]
+        head = _RECORD.findall(file.read(_HEAD_BYTES))[:HEAD_ROWS]
     lines = [line.decode("utf-8-sig", "replace") for line in head]
     if any("\0" in line for line in lines):
         raise EmberlineError(f"{path} is not UTF-8 text. Save it as CSV (UTF-8), Parquet, .xlsx or .mat.")
@@ -52,23 +40,25 @@ def _read(path: Path, file: pa.NativeFile, naming: Naming) -> Cells:
     header = headers[delimiter]
     check_header(str(path), header, naming)
     start = sum(map(len, head[: header.first_row]))
-    _check_quotes(path, file, start, delimiter, header)
+    _check_quotes(path, start, delimiter, header)
     if delimiter != _SPACES:
         commas = delimiter == ";" and any("," in line for line in lines[header.first_row :])
         with suppress(pa.ArrowInvalid):
-            body = file.get_stream(start, file.size() - start)
-            return _read_numbers(body, delimiter, "," if commas else ".", header)
+            return _read_numbers(path, start, delimiter, "," if commas else ".", header)
     try:
-        return _read_texts(path, file.read_at(file.size() - start, start), delimiter, header)
+        return _read_texts(path, start, delimiter, header)
     except pa.ArrowInvalid as error:
         raise unreadable(path, "a table in text", error) from error
 
 
-def _check_quotes(path: Path, file: pa.NativeFile, start: int, delimiter: str, header: Header) -> None:
+def _check_quotes(path: Path, start: int, delimiter: str, header: Header) -> None:
     """A quote that is left open would swallow the rows below it without a word."""
-    if not any(b'"' in file.read_at(_BLOCK_BYTES, at) for at in range(start, file.size(), _BLOCK_BYTES)):
-        return
-    body = file.read_at(file.size() - start, start)
+    with path.open("rb") as file:
+        file.seek(start)
+        if not any(b'"' in block for block in iter(lambda: file.read(_BLOCK_BYTES), b"")):
+            return
+        file.seek(start)
+        body = file.read()
     for cell in re.finditer(_QUOTED_CELL % re.escape(delimiter.encode()), body):
         below = cell[1].split(b"\n", HEAD_ROWS)[1:HEAD_ROWS]
         if below and any(map(is_data, _split((row.decode(errors="replace") for row in below), delimiter))):
@@ -101,16 +91,20 @@ def _parse(
     return {role: table[name] for role, name in names.items()}
 
 
-def _read_numbers(body: pa.NativeFile, delimiter: str, mark: str, header: Header) -> Cells:
+def _read_numbers(path: Path, start: int, delimiter: str, mark: str, header: Header) -> Cells:
     """The quick way, for a table in which every row is whole and every number plain."""
     kinds = dict.fromkeys(header.columns, pa.float64()) | {"particle": pa.int64(), "unit": pa.string()}
-    values = _parse(body, header, kinds, mark, delimiter=delimiter)
+    with pa.OSFile(str(path)) as file:
+        file.seek(start)
+        values = _parse(file, header, kinds, mark, delimiter=delimiter)
     return Cells(header.columns, values, header.first_row + 1 + np.arange(len(values["x"])))
 
 
-def _read_texts(path: Path, body: bytes, delimiter: str, header: Header) -> Cells:
+def _read_texts(path: Path, start: int, delimiter: str, header: Header) -> Cells:
     """Arrow reads the rows that have as many cells as the header, and hands over the others."""
-    body = body.decode(errors="replace").encode().removesuffix(b"\n") + b"\n"
+    with path.open("rb") as file:
+        file.seek(start)
+        body = file.read().decode(errors="replace").encode().removesuffix(b"\n") + b"\n"
     if delimiter == _SPACES:
         body, delimiter = b"".join(b"\t".join(line.split()) + b"\n" for line in io.BytesIO(body)), "\t"
     ragged: dict[int, str] = {}
