@@ -79,7 +79,7 @@ class Engine:
         self._canvas, self._grid = Canvas(shape, mask), new_grid(shape)
         self._dark = self._missed = False
         self._steps = self._stored = 0
-        self._clock, self._t = np.zeros(RING, TICK), 0.0
+        self._clock, self._number, self._t = np.zeros(RING, TICK), 0, 0.0
         self._search_every = min(max(round(SEARCH_SECONDS * fps), 1), 8)
         self._busy_until = self._search_every
         self._learner = Learner()
@@ -131,7 +131,7 @@ class Engine:
         if dt > LONGEST_GAP or dark != self._dark:
             self._start_afresh(dark)
         scene["step"], scene["dt"] = step, dt
-        self._clock[step % RING], self._t = (frame.t, dt, frame.number), frame.t
+        self._clock[step % RING], self._number, self._t = (frame.t, dt, frame.number), frame.number, frame.t
         self._fit(frame)
         self._make_room(SPARE)
 
@@ -153,13 +153,13 @@ class Engine:
         if self._steps - self._stored >= self._lag and scene["doubted"] == TRUSTED_RIG:
             self._settle(self._steps - self._lag + self._block, step)
 
-    def tracks(self, frame: Frame, below: int = 2**62) -> Tracks:
+    def tracks(self, below: int = 2**62) -> Tracks:
         """The particles of the frame that was tracked last, with ids `below` this."""
         count = report(self._spots, self._scenes, below, self._ids, self._views, self._values)
         values, dimensions = self._values[:count].copy(), self.segment.dimensions
         return Tracks(
-            frame=frame.number,
-            t=frame.t,
+            frame=self._number,
+            t=self._t,
             segment=self.segment.index,
             unit=self._unit,
             particle=self._ids[:count].copy(),

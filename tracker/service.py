@@ -15,7 +15,7 @@ from ..proto.rig import Rig
 from ..proto.rows import FRAME
 from ..proto.run import open_run
 from ..proto.stage import Stage
-from ..proto.telemetry import Picture, Progress
+from ..proto.telemetry import Picture, Progress, Tracks
 from ..proto.units import Length
 from ..proto.writer import StageWriter
 from .results import Results
@@ -110,7 +110,7 @@ class _Session:
         self._batch = min(max(round(STORE_SECONDS * source.fps), 1), MOST_FRAMES_A_BATCH)
         self._picture_seconds = max(1 / PICTURES_A_SECOND, source.frame_bytes / PICTURE_BYTES_A_SECOND)
         self._next_picture = 0.0
-        self._particles = 0
+        self._is_watched = True
         writer.describe(
             stream=stream, unit=self._tracker.unit, settings={**writer.record.settings, "scale": scale}
         )
@@ -121,12 +121,14 @@ class _Session:
         source = self.stream.source
         if frame.number < self._tally.next_frame or frame.pixels.shape != (source.height, source.width):
             return False
-        tracks = self._tracker.step(frame)
-        self._publisher.publish(tracks)
+        self._tracker.follow(frame)
+        if self._is_watched:
+            self._publisher.publish(self._tracker.latest())
         self._tally.add(frame.number, frame.t, latency_ms=1000 * (time.time() - frame.handed_over))
-        self._particles = len(tracks.particle)
         if self._tally.tracked % self._batch == 0:
             self._store(self._tracker.collect())
+            # A replay that nobody watches is a tenth faster without its telemetry.
+            self._is_watched = self.stream.live or self._publisher.is_wanted(Tracks)
         if (now := time.monotonic()) >= self._next_picture:
             self._next_picture = max(self._next_picture + self._picture_seconds, now)
             self._show(frame)
@@ -139,7 +141,7 @@ class _Session:
             dropped=self._tally.dropped,
             t=self._tally.t,
             rate=self._tally.rate(),
-            particles=self._particles,
+            particles=self._tracker.particles,
             tracks=self._results.tracks,
             dimensions=segment.dimensions,
             rig=segment.state,

@@ -75,6 +75,7 @@ class Tracker:
         self._first = Segment(index=first_segment, state="found" if self._rig else "none", first_frame=0)
         self._engine: Engine | None = None
         self._search: MirrorSearch | None = None
+        self._latest: Tracks | None = None
         self._settled: list[Settled] = []
         self._intake = Intake(mask, self._rig)
 
@@ -92,13 +93,30 @@ class Tracker:
         """(n, 4): the column, row, peak and full width at half maximum of each spot in the latest frame."""
         return self._engine.spots if self._engine else np.empty((0, 4), np.float32)
 
+    @property
+    def particles(self) -> int:
+        """How many the latest frame holds."""
+        return len(self.latest().particle) if self._engine else 0
+
     def step(self, frame: Frame) -> Tracks:
         """Track the next frame, and return its particles as they are known now."""
+        self.follow(frame)
+        return self.latest()
+
+    def follow(self, frame: Frame) -> None:
+        """Track the next frame, for a caller that does not need its particles at once."""
         self._intake.check(frame)
         if self._engine is None:
             first = self._first
             self._engine = self._open(first.index, first.state, self._rig, frame.number, self._first_particle)
-        return self._track(frame)
+        self._track(frame)
+
+    def latest(self) -> Tracks:
+        """The particles of the frame that was tracked last."""
+        assert self._engine, "no frame has been tracked"
+        if self._search and (limit := self._search.id_limit):
+            return self._engine.tracks(below=limit)
+        return self._latest or self._engine.tracks()
 
     def collect(self) -> list[Settled]:
         """What has become final since the last call, oldest first."""
@@ -118,19 +136,16 @@ class Tracker:
             self._engine.finish()
         return self.collect()
 
-    def _track(self, frame: Frame) -> Tracks:
+    def _track(self, frame: Frame) -> None:
         assert self._engine
         self._engine.step(frame)
         if self._engine.knocked:
             self._engine = self._after_knock(self._engine, frame)
-        tracks = self._engine.tracks(frame)
-        if self._search is None:
-            return tracks
-        if handover := self._search.add(frame, tracks):
-            self._adopt(handover)
-            return self._engine.tracks(frame)
-        limit = self._search.id_limit
-        return self._engine.tracks(frame, limit) if limit and self._engine.next_particle > limit else tracks
+        self._latest = None
+        if self._search:
+            self._latest = self._engine.tracks()
+            if handover := self._search.add(frame, self._latest):
+                self._adopt(handover)
 
     def _open(
         self, index: int, state: RigState, rig: Rig | None, first_frame: int, first_particle: int
@@ -154,6 +169,7 @@ class Tracker:
     def _adopt(self, handover: Handover) -> None:
         self._settled = self.collect()
         self._engine, self._rig, self._search = handover.engine, handover.engine.rig, None
+        self._latest = None
         for frame in handover.frames:
             self._track(frame)
 
@@ -192,7 +208,7 @@ def track(
         fps=fps, scale=scale, mirror_angle=mirror_angle, rig=rig, single_view=single_view, mask=mask
     )
     for number, frame in enumerate(frames):
-        tracker.step(
+        tracker.follow(
             frame if isinstance(frame, Frame) else Frame(number=number, t=number / fps, pixels=_grey(frame))
         )
     settled = tracker.finish()
