@@ -112,6 +112,8 @@ def _shots(files: list[Path], positions: np.ndarray) -> Generator[Shot]:
             except TornError:
                 unreadable.append(path.name)
     finally:
+        if further_pages and len(files) > 1:
+            logger.warning(f"{files[0].parent}: its stacks are joined. Name each if they are separate films.")
         if unreadable:
             logger.warning(
                 f"{files[0].parent}: {len(unreadable)} pictures are damaged or of another size, "

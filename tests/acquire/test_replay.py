@@ -390,12 +390,13 @@ def test_pictures_before_the_trigger_count_below_zero(tmp_path, pattern, first):
     np.testing.assert_array_equal(replay(write_folder(tmp_path, names), 210)[3], noise(20))
 
 
-def test_a_stack_split_over_files_is_one_film(tmp_path):
+def test_a_stack_split_over_files_is_one_film(tmp_path, caplog):
     for number, part in enumerate(np.split(noise(15), 3)):
         tifffile.imwrite(tmp_path / f"part{number}.tif", part)
     _, numbers, _, pictures = replay(tmp_path, 50)
     assert numbers == list(range(15))
     np.testing.assert_array_equal(pictures, noise(15))
+    assert "stacks are joined" in caplog.text
 
 
 @pytest.mark.parametrize("names", [("left_{}.png", "right_{}.png"), ("cam1_{}.png", "cam2_{}.png")])
