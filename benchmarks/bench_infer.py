@@ -9,7 +9,7 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
-from measure import SAMPLES, print_table, run_command
+from measure import print_table, run_command
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from study_infer_scenes import as_table, flame, open_window, windows
@@ -22,7 +22,14 @@ VARIANCE, LOST = 0.3, 0.1
 GAIN = (1 - LOST) / (2 * np.pi * VARIANCE * LOST**2)
 RADIUS = np.sqrt(2 * 7.5)
 """In standard deviations: about where the estimator cuts the graph off at this variance."""
-TRACKPY = Path(__file__).with_name("study_infer_trackpy.py")
+TRACKPY = """
+import sys, numpy, pandas, trackpy
+trackpy.quiet()
+reach = float(sys.argv[2])
+tracks = trackpy.link(pandas.read_parquet(sys.argv[1]), reach, memory=3, adaptive_stop=reach / 4)
+msd = trackpy.emsd(trackpy.filter_stubs(tracks, 5).reset_index(drop=True), 1, 1, max_lagtime=4)
+print(numpy.polyfit(msd.index, msd, 1)[0] / 4)
+"""
 
 
 def sparse_bp(x, y):
@@ -83,40 +90,20 @@ def live(scene, frames, truth=None):
     return row | {"mean error of T": truth and f"{np.mean(variances) / truth - 1:+.1%}"}
 
 
-def _row(work, tool, diffusivity, *measured):
-    return {
-        "work": work,
-        "tool": tool,
-        "s": sum(each.seconds for each in measured),
-        "CPU s": sum(each.cpu_seconds for each in measured),
-        "peak MB": max(each.peak_mb for each in measured),
-        "D": diffusivity,
-    }
-
-
-def _infer(*arguments):
-    measured = run_command("emberline", "infer", *arguments, "--json")
-    return json.loads(measured.stdout)["diffusivity"]["value"], measured
-
-
-def table(folder, points, frames, peer=False):
+def whole_command(folder, points, frames, peer=False):
     path, variance = folder / "points.parquet", 0.05
     as_table(open_window(variance, frames, points=points, seed=SEED)).to_parquet(path)
-    work = f"{points:,} points × {frames:,} frames, D = {variance / 2}"
-    yield _row(work, "Emberline", *_infer(path, "--fps", 1))
+
+    def row(tool, measured, diffusivity):
+        cost = {"s": measured.seconds, "CPU s": measured.cpu_seconds, "peak MB": measured.peak_mb}
+        error = {"error of D": f"{diffusivity / (variance / 2) - 1:+.1%}"}
+        return {"table at T = 0.05": f"{points:,} points × {frames:,} frames", "tool": tool} | cost | error
+
+    measured = run_command("emberline", "infer", path, "--fps", 1, "--json")
+    yield row("emberline infer", measured, json.loads(measured.stdout)["diffusivity"]["value"])
     if peer:
-        measured = run_command(sys.executable, TRACKPY, path, 1, 3 * variance**0.5)
-        yield _row(work, "trackpy", float(measured.stdout), measured)
-
-
-def video(folder):
-    if not (path := SAMPLES / "bulk-water.mov").exists():
-        return
-    work, run = f"{path.name}, from video to D (0.40 µm²/s)", folder / "run"
-    tracked = run_command("acquire", "--replay", path, "--fps", 24, "--scale", "0.351um/px", "--out", run)
-    yield _row(work, "Emberline", *_infer(run), tracked)
-    measured = run_command(sys.executable, TRACKPY, path, 24, 0.351)
-    yield _row(work, "trackpy", float(measured.stdout), measured)
+        measured = run_command(sys.executable, "-c", TRACKPY, path, 3 * variance**0.5)
+        yield row("trackpy's link and MSD", measured, float(measured.stdout))
 
 
 def main():
@@ -130,7 +117,7 @@ def main():
     print_table(rows)
     with tempfile.TemporaryDirectory() as name:
         cases = (400, 100, True), (400, 1000), (10_000, 3), (100_000, 3)
-        print_table([*(row for case in cases for row in table(Path(name), *case)), *video(Path(name))])
+        print_table([row for case in cases for row in whole_command(Path(name), *case)])
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ def paper(seed, repeats):
         rows.append(_row(f"3D diffusion, N = {points}", COLOURS, found))
         for (name, colour), values in zip(COLOURS.items(), found.T, strict=True):
             axes.hist(values, np.arange(0.2, 1.6, 0.04), color=colour, alpha=0.65, label=name)
-        axes.axvline(1, color="black")
+        axes.axvline(1, ymax=0.7, color="black")
         axes.set(title=f"3D diffusion, N = {points}", xlabel="estimate of T = 1", ylabel="pairs of frames")
     right[0].legend(frameon=False)
     print_table(rows)

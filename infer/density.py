@@ -14,6 +14,8 @@ MIN_GAIN = 0.01
 MIN_GAIN_IN_TIME = 0.25
 """What halving the slabs must gain. A cloud that leaves its place gains log 2."""
 MIN_FRAMES_IN_SLAB = 4
+BLUR = 0.2
+"""The share of a cell's count that goes to each neighbour along an axis."""
 
 
 class Density(NamedTuple):
@@ -35,7 +37,8 @@ class Density(NamedTuple):
         grid = grid or _resolved_grid(points, slot, view)
         span = _frames_in_slab(points, slot, view, grid)
         counts = _counts(view.cell_of(points, grid), slot // span, math.prod(grid)) + 1 / math.prod(grid)
-        return cls(view, grid, span, counts / counts.sum(axis=1, keepdims=True) / view.volumes(grid))
+        shares = _blurred(counts / counts.sum(axis=1, keepdims=True), grid)
+        return cls(view, grid, span, shares / _blurred(view.volumes(grid), grid))
 
     def at(self, points: np.ndarray, slot: np.ndarray) -> np.ndarray:
         return self.values[slot // self.frames_in_slab, self.view.cell_of(points, self.grid)]
@@ -47,6 +50,18 @@ class Density(NamedTuple):
 
 def _counts(cell: np.ndarray, slab: np.ndarray, cells: int) -> np.ndarray:
     return np.bincount(slab * cells + cell, minlength=(slab[-1] + 1) * cells).reshape(-1, cells)
+
+
+def _blurred(values: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+    """Of values (..., cells). A sharp histogram holds the trails of single particles, and so would explain
+    away some of their long steps."""
+    blurred = values.reshape(-1, *grid).copy()
+    for axis in range(1, blurred.ndim):
+        along = blurred.swapaxes(0, axis)
+        flux = BLUR * np.diff(along, axis=0)
+        along[:-1] += flux
+        along[1:] -= flux
+    return blurred.reshape(values.shape)
 
 
 def _frames_in_slab(points: np.ndarray, slot: np.ndarray, view: View, grid: tuple[int, ...]) -> int:

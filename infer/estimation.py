@@ -1,6 +1,8 @@
 """The estimate for a whole run, a table or arrays."""
 
+import logging
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,6 +27,9 @@ POINTS_ASSIGNED = 10_000
 MAX_LAGS = 6
 TASK = "Estimating"
 SAMPLING_NOISE = 0.2
+NOT_CLOSED = "Points seem to come and go, so --closed makes the steps look far too long. Leave it out."
+
+logger = logging.getLogger(__name__)
 
 Progress = Callable[[str, float], None]
 
@@ -54,6 +59,8 @@ def estimate(
     if fits:
         last["best_assignment"] = _best_assignment(pairs.thinned(POINTS_ASSIGNED), fits[0].motion) / gap
         last["ceilings"] = pairs.before.ceiling.mean(), pairs.after.ceiling.mean()
+        if closed and _is_open(pairs, fits[0].motion.variance):
+            logger.warning(NOT_CLOSED)
     return summarise(fits, unit, cloud.view.centre, origin, points=cloud.seen.mean(), **last)
 
 
@@ -82,10 +89,18 @@ def fit_lags(
             break
         fits.append(fit)
         start, lag = next_start(fits, pairs.spacing), 2 * lag
-        if start is None or (len(fits) > 2 and 12 * 2 ** len(fits) > 1.5 * frames):
+        if start is None or (len(fits) > 2 and 8 * 2 ** len(fits) > frames):
             break
         pairs = Pairs.at_lag(pairs.source, pairs.target, lag, pairs.closed)
     return fits
+
+
+def _is_open(pairs: Pairs, closed_variance: float) -> bool:
+    """Whether letting points come and go explains the frames by far shorter steps."""
+    optimum = search(replace(pairs.thinned(POINTS_ASSIGNED / 5), closed=False))
+    return (
+        optimum is not None and optimum.motion.variance < closed_variance / 2 and optimum.motion.lost > 0.01
+    )
 
 
 def _best_assignment(pairs: Pairs, motion: Motion) -> float:

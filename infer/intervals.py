@@ -83,7 +83,7 @@ def pool(evidence: Sequence[Evidence], lag: int) -> Fit:
     )
     if len(free) > FLOW.start:
         # Each fitted entry of the flow absorbs some scatter. Integrating it out adds ½ log T to log L.
-        parameters += inverse[LOG_VARIANCE] * parameters[FLOW].size / 2
+        parameters += _holding_lost(inverse)[LOG_VARIANCE] * parameters[FLOW].size / 2
     return Fit(
         lag=lag,
         seconds=float(np.concatenate([each.seconds for each in evidence]).mean()),
@@ -111,12 +111,17 @@ def _measured(information: np.ndarray, residuals: np.ndarray, free: np.ndarray) 
     return root @ ratio @ root.T
 
 
+def _holding_lost(inverse: np.ndarray) -> np.ndarray:
+    """The inverse curvature if the share lost were known."""
+    return inverse - np.outer(inverse[LOST], inverse[LOST]) / max(inverse[LOST, LOST], 1e-12)
+
+
 def _none_negative(parameters: np.ndarray, inverse: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where fewer than no points would be lost: the maximum, inverse curvature and covariance with none."""
     lost, variance = parameters[LOST], inverse[LOST, LOST]
     if lost >= 0:
         return parameters, inverse, inverse
-    held = inverse - np.outer(inverse[LOST], inverse[LOST]) / variance
+    held = _holding_lost(inverse)
     covariance = held.copy()
     # The interval of that share ends where the likelihood has fallen as far as it does at any other's end.
     covariance[LOST, LOST] = (lost / NORMAL_95 + np.sqrt((lost / NORMAL_95) ** 2 + variance)) ** 2

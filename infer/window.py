@@ -38,14 +38,19 @@ SURPRISE = 16.0
 class _Budget(NamedTuple):
     """What a lag may cost for each second of data."""
 
-    points: float
     swept: float
     """Points in doubt, times the sweeps that they take."""
+    points: tuple[int, int]
+    """The fewest and the most that are weighed."""
     crowding: float
     """The largest variance that is worth following, in squared spacings."""
 
 
-BUDGETS = {1: _Budget(8000, 150_000, np.inf), 2: _Budget(4000, 75_000, 1.0), 4: _Budget(4000, 40_000, 0.5)}
+BUDGETS = {
+    1: _Budget(150_000, (4500, 8000), np.inf),
+    2: _Budget(75_000, (1500, 4000), 0.8),
+    4: _Budget(40_000, (1500, 4000), 0.5),
+}
 
 
 @dataclass
@@ -66,7 +71,7 @@ class _Follower:
             self._refit(pairs, start)
             return
         sweeps, doubt = sweeps_for(self.curvature, SAMPLING_NOISE), max(self.evidence[-1].doubt, 0.01)
-        pairs = pairs.thinned(seconds * min(self.budget.points, self.budget.swept / (sweeps * doubt)))
+        pairs = pairs.thinned(seconds * np.clip(self.budget.swept / (sweeps * doubt), *self.budget.points))
         motion = (self.motion.with_flow_of(start) if start else self.motion).settled()
         sampled = evaluate(pairs, motion, sweeps)
         step = self.curvature.newton_step(motion, sampled)

@@ -73,7 +73,7 @@ def test_even_clutter_round_a_dense_cloud_does_not_shorten_its_steps():
     assert found.step_variance.value == pytest.approx(0.1, rel=0.03)
 
 
-def test_the_papers_example_from_single_pairs():
+def test_the_papers_example_from_single_pairs(caplog):
     """Newton's steps once diverged on one pair in six, and left the rotation twice as scattered."""
     gradient = paper_gradient(400)
     found = [estimate(closed_cloud(1.05, gradient=gradient, seed=s), 1, closed=True) for s in range(8)]
@@ -81,6 +81,12 @@ def test_the_papers_example_from_single_pairs():
     assert max(each.best_assignment for each in found) < 0.4
     assert 20 * np.std([np.subtract(each.gradient.value, gradient) for each in found]) < 0.3
     assert all(each.diffusivity.value is None and each.lost.value == 0 for each in found)
+    assert not caplog.records
+
+
+def test_an_open_view_that_is_called_closed_draws_a_warning(caplog):
+    estimate([each[:150] for each in open_window(0.03, 3, points=200, seed=19)], 1, closed=True)
+    assert "Leave it out" in caplog.text
 
 
 def test_the_intervals_cover_the_truth():
