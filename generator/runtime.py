@@ -19,6 +19,8 @@ import onnxruntime
 
 PIECE_TRACKS = 256
 PIECE_POINTS = 300_000
+PIECE_STEPS = 16_000
+"""Steps are drawn in turn, so a piece of one long track would keep a server's other clients waiting."""
 SETTLING_BLOCKS = 2
 """Drawn and thrown away before a track that may begin anywhere, so that no two begin alike."""
 FARTHEST = 1e6
@@ -60,7 +62,8 @@ class Model(TrackSource):
             tracks = range(first_track, min(first_track + PIECE_TRACKS, request.count))
             randoms = [np.random.default_rng([seed, track]) for track in tracks]
             state = self._first_state(randoms, known)
-            stride = PIECE_POINTS // len(tracks) // self._block * self._block if state else request.steps
+            longest = min(PIECE_POINTS // len(tracks), PIECE_STEPS)
+            stride = longest // self._block * self._block if state else request.steps
             for first_step in range(0, request.steps, stride):
                 steps = min(stride, request.steps - first_step)
                 yield Piece(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 import msgpack
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import zmq
 from support import EMBERLINE, emberline
@@ -120,6 +122,23 @@ def test_several_clients_are_served_beside_one_that_vanished_in_a_huge_request(c
     with ThreadPoolExecutor(4) as pool:
         for seed, tracks in enumerate(pool.map(fetch, range(4))):
             np.testing.assert_array_equal(tracks, model.generate(300, 100, seed=seed))
+
+
+def test_one_long_track_comes_in_short_pieces(ask):
+    _, piece = ask(b"generate", {"version": 1, "count": 1, "steps": 10**8})
+    assert piece["positions"]["shape"] == [1, 16_000, 3]
+
+
+def test_a_request_larger_than_the_servers_memory_is_dropped_unread(model_path):
+    with serving(model_path) as (process, client), zmq.Context() as context:
+        cap = psutil.Process(process.pid).memory_info().data + (100 << 20)
+        resource.prlimit(process.pid, resource.RLIMIT_DATA, (cap, cap))
+        with context.socket(zmq.REQ) as socket, socket.get_monitor_socket(zmq.EVENT_DISCONNECTED) as dropped:
+            socket.linger = 0
+            socket.connect(client.endpoint)
+            socket.send_multipart([b"generate", bytes(200 << 20)], copy=False)
+            assert dropped.poll(1000 * PATIENCE)
+        assert client.generate(2, 5).shape == (2, 5, 3)
 
 
 def test_abandoned_answers_are_forgotten_oldest_first(model_path, monkeypatch):
