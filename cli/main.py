@@ -10,7 +10,7 @@ from importlib import import_module
 
 import typer
 
-from ..proto.errors import EmberlineError
+from ..proto.errors import EmberlineError, for_user
 from .common import stderr
 
 # A command lives in the module of its name, as the function of its name.
@@ -50,8 +50,8 @@ def _run(app: typer.Typer) -> None:
     logging.basicConfig(format="%(message)s")
     try:
         sys.exit(app(standalone_mode=False))
-    except (EmberlineError, OSError) as error:
-        stderr.print(f"Error: {error}")
+    except (EmberlineError, OSError, MemoryError) as error:
+        stderr.print(f"Error: {for_user(error)}")
         sys.exit(1)
     except typer.TyperException as error:
         stderr.print(f"Error: {error.format_message()}")

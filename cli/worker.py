@@ -14,7 +14,7 @@ import traceback
 from importlib import import_module
 from typing import NoReturn
 
-from ..proto.errors import EmberlineError
+from ..proto.errors import EmberlineError, for_user
 from ..proto.stage import Plan, Stage
 
 SERVICES = {
@@ -82,12 +82,8 @@ def main() -> NoReturn:
     try:
         _serve(stage)
         stage.report(ended=True)
-    except (EmberlineError, OSError) as error:
-        stage.report(ended=True, error=str(error))
-    except MemoryError:
-        stage.report(
-            ended=True, error=f"The {stage.name} ran out of memory: use smaller frames, or allow more."
-        )
+    except (EmberlineError, OSError, MemoryError) as error:
+        stage.report(ended=True, error=for_user(error))
     except Exception:
         traceback.print_exc()
         os._exit(1)

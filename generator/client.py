@@ -20,6 +20,8 @@ class Client(TrackSource):
     """A served model. `timeout` is how many seconds to wait for each piece. Threads may share a client."""
 
     def __init__(self, endpoint: str, timeout: float = 10.0, keys: str | Path | None = None) -> None:
+        if not 0 < timeout <= 86_400:
+            raise EmberlineError(f"Give a timeout of more than 0 s and at most a day, not {timeout}.")
         self.endpoint = endpoint
         self._timeout = timeout
         self._lock = threading.Lock()

@@ -10,6 +10,7 @@ from .. import generator, infer
 from ..infer.statistics import Summary, summarise
 from ..proto.errors import EmberlineError
 from ..proto.estimates import as_rows
+from ..proto.files import check_writable
 from ..proto.tables import Dataset, load
 from . import track_figures as figures
 from .comparison import compare, longest_paths
@@ -37,6 +38,7 @@ def write_report(
     segment: int | None = None,
 ) -> None:
     """Write one HTML file on a run or a table of tracks and, given a model, on how its tracks compare."""
+    check_writable(Path(path))
     dataset = narrowed(source if isinstance(source, Dataset) else load(source), segment)
     model = generator.load_model(model) if isinstance(model, str | Path) else model
     # First, because a model that does not suit the data should be refused before the long pass.

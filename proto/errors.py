@@ -7,3 +7,12 @@ class EmberlineError(Exception):
 
 class DamagedError(EmberlineError):
     """A run, rig or model whose content is not what was written."""
+
+
+def for_user(error: EmberlineError | OSError | MemoryError) -> str:
+    """The cause and the remedy of a failure that is no fault of the program."""
+    if isinstance(error, MemoryError):
+        return "Emberline ran out of memory: use smaller frames or a smaller table, or allow it more."
+    if isinstance(error, OSError) and error.filename:
+        return f"Cannot use {error.filename} ({error.strerror}): check the path and its permissions."
+    return str(error)

@@ -53,7 +53,8 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
     if fault["type"] == "missing":
         return f"{name} is missing."
     reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
-    return f"{name} is {fault['input']!r}: {reason}." if name else f"{reason}."
+    value = str(fault["input"]) if isinstance(fault["input"], Path) else fault["input"]
+    return f"{name} is {value!r}: {reason}." if name else f"{reason}."
 
 
 def _field_names(model: type[BaseModel], within: tuple[int | str, ...]) -> list[str]:

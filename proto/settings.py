@@ -88,6 +88,13 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, coer
             raise ValueError("write the width and height in pixels, as in 640x480")
         return f"{match[1]}x{match[2]}"
 
+    @field_validator(*_PATHS)
+    @classmethod
+    def _storable_name(cls, path: Path | None) -> Path | None:
+        if path and re.search("[\ud800-\udfff]", str(path.absolute())):
+            raise ValueError("the name is not UTF-8, so rename the file or its folder")
+        return path
+
     @field_validator("stages", mode="before")
     @classmethod
     def _listed_stages(cls, stages: Any) -> Any:

@@ -109,6 +109,8 @@ def test_a_preview_speaks_the_documented_wire_format_and_stores_nothing(tmp_path
         (["--camera", "63"], "amera 63"),
         (["--replay", "absent.avi"], "absent.avi"),
         (["--replay", "notes.avi"], "notes.avi"),
+        (["--replay", "ru\udcdf.avi"], "not UTF-8"),
+        (["--config", "absent.toml"], "absent.toml (No such file or directory): check the path"),
         (["--simulate", "--out", "."], "in use"),
         (["--simulate", "--scale", "0.22"], "0.22mm/px"),
         (["--simulate", "--fps", "fast"], "--fps"),

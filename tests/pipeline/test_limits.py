@@ -5,6 +5,8 @@ import resource
 import cv2
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import tifffile
 from support import emberline
 
@@ -43,3 +45,12 @@ def test_too_many_points_in_a_frame(tmp_path):
     x, y = np.random.default_rng(0).random((2, 400_000))
     pd.DataFrame({"frame": np.repeat([0, 1], 200_000), "x": x, "y": y}).to_parquet(tmp_path / "a.parquet")
     assert "limit is 100,000" in refusal("infer", tmp_path / "a.parquet", "--fps", 1)
+
+
+def test_a_table_within_the_limit_but_beyond_the_memory(tmp_path):
+    rows = np.zeros(1_000_000, np.int8)
+    piece = pa.table({"frame": rows, "x": rows, "y": rows})
+    with pq.ParquetWriter(tmp_path / "long.parquet", piece.schema) as writer:
+        for _ in range(80):
+            writer.write_table(piece)
+    assert "ran out of memory" in refusal("infer", tmp_path / "long.parquet", "--fps", 1)
