@@ -1,7 +1,7 @@
 """Noticing that the camera or the mirror has moved.
 
-A knock shows in one of two ways. Either the spots of a view all jump at once, or, if it was slow or hidden,
-there are moving spots in both views that do not pair.
+A knock shows in one of three ways. The spots of a view all jump at once; or, if it is slow, the pairs all
+come to disagree alike; or, if it was hidden, there are moving spots in both views that do not pair.
 """
 
 import numpy as np
@@ -12,6 +12,8 @@ FEWEST = 4
 """With fewer particles than this, chance would look like a knock."""
 LEAST_JUMP = 0.5
 """In pixels."""
+BASELINE = 64
+"""Steps over which the pairs' usual offset is taken."""
 GRACE = 24
 """Steps in which spots may fail to pair, as they do when they are all new."""
 TRUSTED_RIG = -1
@@ -53,6 +55,23 @@ def _inspect(spots: Records, scene: Record, side: int) -> tuple[bool, int, int]:
     return jumped and usual.steps > 8 and scene.dt < 1.5, paired, single
 
 
+@inner
+def _has_crept(spots: Records, scene: Record) -> bool:
+    """Whether the pairs' mean offset has left its first value, by far more than they differ."""
+    pairs, total, squares = 0, 0.0, 0.0
+    for i in range(scene.count):
+        spot = spots[i]
+        if spot.status == ALIVE and spot.mate >= 0 and spot.side == 0 and spot.apart == 0:
+            pairs, total, squares = pairs + 1, total + spot.offset, squares + spot.offset**2
+    if pairs < 2 * FEWEST:
+        return False
+    mean = total / pairs
+    if scene.offsets < BASELINE:
+        scene.offsets += 1
+        scene.offset += (mean - scene.offset) / scene.offsets
+    return (mean - scene.offset) ** 2 > max(LEAST_JUMP**2, 9 * (squares / pairs - mean**2))
+
+
 @kernel
 def is_knocked(spots: Records, scenes: Records) -> bool:
     """Whether the rig is certainly wrong, from step `scene.doubted` on. Call it before mates are compared."""
@@ -61,7 +80,7 @@ def is_knocked(spots: Records, scenes: Records) -> bool:
     for side in range(2):
         jump, pairs, single = _inspect(spots, scene, side)
         jumped, singles = jumped or jump, min(singles, single)
-    if not jumped and singles < max(FEWEST - 1, 2 * pairs):
+    if not (jumped or _has_crept(spots, scene)) and singles < max(FEWEST - 1, 2 * pairs):
         scene.doubted = TRUSTED_RIG
         return False
     if scene.doubted == TRUSTED_RIG:

@@ -131,10 +131,13 @@ HABIT = record("shift kept", "steps seen")
 SCENE = record(
     floats="""
         dt ceiling typical_peak twinkle elongation birth_rate area speed
-        tolerance loosest ratio  fading swelling peak_variety size_variety
+        tolerance loosest ratio offset  fading swelling peak_variety size_variety
         focal reference_u reference_sine disparity baseline scale fps
     """,
-    integers="views count step next_particle moving settled hot planted segment doubted looked lookahead",
+    integers="""
+        views count step next_particle moving settled hot planted segment
+        doubted offsets looked lookahead
+    """,
     noise=NOISE,
     scratch=AXIS,
     direct=HABIT,
@@ -150,6 +153,7 @@ elongation: the mean of (a² − b²) / (a² + b²) over spots with axes a and b
 birth_rate: new spots a frame. speed: the mean square velocity on one axis.
 moving: whether some spots have moved.
 tolerance, loosest: the variance of a true pair's offset, and its limit. ratio: log of a reflection's dimming.
+offset, offsets: the mean offset of the first pairs, and the steps that it is taken over.
 fading, swelling: the variance of the change in a look's log peak and log size.
 variety: their variance among particles. looked: how many looks have taught these.
 lookahead: the steps that are known beyond those that are stored next.

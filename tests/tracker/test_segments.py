@@ -2,6 +2,7 @@
 
 import threading
 
+import cv2
 import numba
 import numpy as np
 import pytest
@@ -66,6 +67,18 @@ def test_a_knock_starts_a_new_segment_and_leaves_no_wrong_point(knocked, degrees
     rows = np.concatenate([stretch.tracks for stretch in settled])
     assert len(np.unique(rows[["particle", "segment"]])) == len(np.unique(rows["particle"]))
     assert rows["particle"].min() >= 7000
+
+
+def test_a_creeping_mirror_ends_the_segment_within_a_pixel():
+    _, clip = filmed(260)
+    for frame in clip[120:]:
+        shift = np.array([[1, 0, 0], [0, 1, 0.02 * (frame.number - 120)]])
+        mirror = frame.pixels[:, 240:]
+        mirror[:] = cv2.warpAffine(mirror, shift, mirror.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+    tracker = Tracker(fps=210)
+    for frame in clip:
+        tracker.step(frame)
+    assert 120 < max(stretch.frames[-1] for stretch in tracker.collect() if stretch.segment.index == 1) < 170
 
 
 def test_a_rig_that_does_not_fit_stores_nothing_and_is_replaced(caplog):
