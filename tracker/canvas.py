@@ -33,6 +33,9 @@ class Canvas:
         shapes = [(shape[0] >> level, shape[1] >> level) for level in range(LEVELS)]
         self._levels = [np.empty(size, np.float32) for size in shapes if min(size) > 2 * MARGIN]
         self._noise = [np.zeros([-(-side // TILE) for side in image.shape]) for image in self._levels]
+        self._everywhere = np.tile([0, self._noise[0].shape[1]], (len(self._noise[0]), 1))
+        self.sought = np.empty_like(self._everywhere)
+        """Where a narrow search looks; see `find_peaks`."""
         self.residual = self._levels[0]
         self.pictures = np.zeros(1, PATCH), self.residual, self.grey
         """What a kernel needs to fit or draw spots: room for a window, and the two pictures."""
@@ -61,9 +64,14 @@ class Canvas:
         if self._open is not None:  # which turns masked pixels into IGNORED ones
             self.grey *= self._open
 
-    def peaks(self, scenes: Records) -> Iterator[tuple[int, np.ndarray]]:
+    def peaks(self, scenes: Records, narrow: bool) -> Iterator[tuple[int, np.ndarray]]:
         """The peaks of each level, finest first. The caller subtracts them before the next."""
         self._load(UNWANTED, scenes)
+        if narrow:
+            count = find_peaks(self.residual, self._noise[0], self.sought, 0, scenes, self._peaks)
+            if count <= FLOOD + 2 * self._usual_peaks[0]:
+                yield 0, self._peaks[:count]
+                return
         self._searches += 1
         fresh = 0
         for level, (image, noise) in enumerate(zip(self._levels, self._noise, strict=True)):
@@ -71,10 +79,10 @@ class Canvas:
                 halve(self._levels[finer], self._levels[finer + 1])
             every = 1 if self._searches <= 3 else GAUGE_EVERY
             gauge(image, noise, self._searches, every)
-            count = find_peaks(image, noise, level, scenes, self._peaks)
+            count = find_peaks(image, noise, self._everywhere, level, scenes, self._peaks)
             if every > 1 and count > FLOOD + 2 * self._usual_peaks[level]:
                 gauge(image, noise, self._searches, 1)
-                count = find_peaks(image, noise, level, scenes, self._peaks)
+                count = find_peaks(image, noise, self._everywhere, level, scenes, self._peaks)
             self._usual_peaks[level] += 0.2 * (count - self._usual_peaks[level])
             fresh = level
             if count:

@@ -96,39 +96,48 @@ def _stands_alone(image: np.ndarray, y: int, x: int, response: float) -> bool:
     return higher <= 2
 
 
+@inner
+def _exceeds(image: np.ndarray, y: int, left: int, limits: np.ndarray, excess: np.ndarray) -> bool:
+    """Fill `excess` with `_response` less its limit along a row, in a form that vectorises."""
+    start = left - MARGIN
+    row, above, below = image[y][start:], image[y - 1][start:], image[y + 1][start:]
+    top, bottom = image[y - MARGIN][start:], image[y + MARGIN][start:]
+    hits = np.int32(0)
+    for x in range(len(limits)):
+        at = x + MARGIN
+        near = row[at - 1] + row[at + 1] + above[at] + below[at]
+        far = row[x] + row[at + MARGIN] + top[at] + bottom[at]
+        excess[x] = single(1 / 3) * row[at] + single(1 / 6) * near - single(1 / 4) * far - limits[x]
+        hits = np.int32(hits | np.int32(excess[x] > 0))
+    return bool(hits)
+
+
 @kernel
-def find_peaks(image: np.ndarray, noise: np.ndarray, level: int, scenes: Records, peaks: np.ndarray) -> int:
-    """Fill `peaks` with (column, row, response, threshold), as far as it has room, and count them all."""
-    scene = scenes[0]
+def find_peaks(
+    image: np.ndarray, noise: np.ndarray, sought: np.ndarray, level: int, scenes: Records, peaks: np.ndarray
+) -> int:
+    """Fill `peaks` with (column, row, response, threshold), as far as it has room, and count them all.
+
+    `sought` has the first tile and the end of the search in each row of tiles.
+    """
     count, columns = 0, image.shape[1] - 2 * MARGIN
     # What is broad and faint is more often glow, or out of focus, than a particle.
-    floor = 0.7 * least_peak(scene) * (1 + 0.5 * level)
-    limits, excess = np.empty(columns, np.float32), np.empty(columns, np.float32)
-    for y in range(MARGIN, image.shape[0] - MARGIN):
-        if (y - MARGIN) % TILE == 0:
-            for x in range(columns):
-                limits[x] = max(THRESHOLD * noise[(y - MARGIN) // TILE, x // TILE], floor)
-        # `_response` along a whole row, in a form that vectorises.
-        row, above, below, top, bottom = (
-            image[y],
-            image[y - 1],
-            image[y + 1],
-            image[y - MARGIN],
-            image[y + MARGIN],
-        )
-        hits = np.int32(0)
-        for x in range(columns):
-            at = x + MARGIN
-            near = row[at - 1] + row[at + 1] + above[at] + below[at]
-            far = row[x] + row[at + MARGIN] + top[at] + bottom[at]
-            excess[x] = single(1 / 3) * row[at] + single(1 / 6) * near - single(1 / 4) * far - limits[x]
-            hits = np.int32(hits | np.int32(excess[x] > 0))
-        for x in range(columns if hits else 0):
-            if excess[x] > 0 and _stands_alone(image, y, x + MARGIN, np.float64(excess[x] + limits[x])):
-                if count < len(peaks):
-                    peaks[count, 0], peaks[count, 1] = x + MARGIN, y
-                    peaks[count, 2], peaks[count, 3] = excess[x] + limits[x], limits[x]
-                count += 1
+    floor = 0.7 * least_peak(scenes[0]) * (1 + 0.5 * level)
+    room, excess = np.empty(columns, np.float32), np.empty(columns, np.float32)
+    for tiles in range(noise.shape[0]):
+        first, end = sought[tiles, 0] * TILE, min(sought[tiles, 1] * TILE, columns)
+        if first >= end:
+            continue
+        limits, left, top = room[: end - first], MARGIN + first, MARGIN + tiles * TILE
+        for x in range(len(limits)):
+            limits[x] = max(THRESHOLD * noise[tiles, (first + x) // TILE], floor)
+        for y in range(top, min(top + TILE, image.shape[0] - MARGIN)):
+            for x in range(len(limits) if _exceeds(image, y, left, limits, excess) else 0):
+                if excess[x] > 0 and _stands_alone(image, y, left + x, np.float64(excess[x] + limits[x])):
+                    if count < len(peaks):
+                        peaks[count, 0], peaks[count, 1] = left + x, y
+                        peaks[count, 2], peaks[count, 3] = excess[x] + limits[x], limits[x]
+                    count += 1
     return count
 
 

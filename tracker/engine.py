@@ -19,7 +19,7 @@ from .detection import plant, weed
 from .fitting import fit
 from .knocks import TRUSTED_RIG, is_knocked
 from .learning import USUAL_FIT, Learner
-from .linking import EDGE, predict, reclaim
+from .linking import EDGE, narrow_search, predict, reclaim
 from .neighbours import new_grid, survey
 from .pairing import pair, share
 from .polarity import is_dark
@@ -188,16 +188,16 @@ class Engine:
         fit(self._spots, scenes, *pictures)
         self._missed = weed(self._spots, scenes, *pictures)
         if planned or self._missed:
-            self._search()
+            self._search(narrow=not planned and narrow_search(self._spots, scenes, canvas.sought))
         reclaim(self._spots, scenes, grid, self._edges, self._totals, *pictures)
         survey(self._spots, scenes, grid, JOINT_SWEEPS)
         fit(self._spots, scenes, *pictures)
         survey(self._spots, scenes, grid, 0)
 
-    def _search(self) -> None:
+    def _search(self, narrow: bool) -> None:
         scenes, canvas = self._scenes, self._canvas
         pictures = canvas.pictures
-        for level, peaks in canvas.peaks(scenes):
+        for level, peaks in canvas.peaks(scenes, narrow):
             self._make_room(len(peaks))
             if plant(peaks, level, self._spots, scenes, canvas.hot, canvas.residual, canvas.grey):
                 fit(self._spots, scenes, *pictures)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .chart import departure, expect
+from .detection import MARGIN, TILE
 from .fitting import CROWDED
 from .motion import advance
 from .neighbours import MOST_NEAR, index, near
@@ -19,6 +20,10 @@ FURTHEST = 48.0
 """How far from its prediction a spot is looked for, in pixels."""
 WILD_SHARE, WILD_VARIANCE = 0.02, 6.0
 """Some steps are much larger than the motion model expects."""
+FEW = 0.025
+"""The share of spots that may be missed before the whole picture is searched."""
+SMALL = 1.8
+"""The widest spot that the search at full size finds, as a standard deviation."""
 BLURRIEST = 6.0
 """A spot that was missed is given up once its prediction is less sure than this, in pixels."""
 
@@ -107,6 +112,41 @@ def _loosen(axis: Record, miss: float, scene: Record) -> None:
     axis.xx, axis.xv, axis.vv = axis.xx + extra, axis.xv + 0.5 * kick, axis.vv + kick
 
 
+@inner
+def _reach(spot: Record) -> float:
+    """How far from its prediction a spot is looked for; 0 if it has a fit or is given up."""
+    if spot.status != ALIVE or spot.drawn or (spot.misses and _doubt(spot) > BLURRIEST):
+        return 0.0
+    # A particle that is long lost is better recognised by both its views.
+    if spot.mate >= 0 and spot.misses > CONFIRMED and _doubt(spot) > 2 * width(spot):
+        return 0.0
+    return min(6 * _doubt(spot) + 3 * width(spot) + 0.5 * (abs(spot.u.v) + abs(spot.e.v)), FURTHEST)
+
+
+@kernel
+def narrow_search(spots: Records, scenes: Records, sought: np.ndarray) -> bool:
+    """Set `sought`, as `find_peaks` takes it, to where the missed spots may be.
+
+    Returns whether that is enough, as it is if they are few and small.
+    """
+    missed = fitted = 0
+    for tiles in range(len(sought)):
+        sought[tiles, 0], sought[tiles, 1] = 1 << 20, 0
+    for i in range(scenes[0].count):
+        spot = spots[i]
+        fitted += spot.drawn
+        radius = _reach(spot)
+        if radius == 0:
+            continue
+        if width(spot) > SMALL:
+            return False
+        missed, x, y = missed + 1, spot.expected_x - MARGIN, spot.expected_y - MARGIN
+        for tiles in range(max(int((y - radius) / TILE), 0), min(int((y + radius) / TILE) + 1, len(sought))):
+            sought[tiles, 0] = min(sought[tiles, 0], max(int((x - radius) / TILE), 0))
+            sought[tiles, 1] = max(sought[tiles, 1], int((x + radius) / TILE) + 1)
+    return missed < FEW * fitted
+
+
 @kernel
 def reclaim(
     spots: Records,
@@ -126,12 +166,9 @@ def reclaim(
     count = 0
     for i in range(scene.count):
         spot = spots[i]
-        if spot.status != ALIVE or spot.drawn or (spot.misses and _doubt(spot) > BLURRIEST):
+        radius = _reach(spot)
+        if radius == 0:
             continue
-        # A particle that is long lost is better recognised by both its views.
-        if spot.mate >= 0 and spot.misses > CONFIRMED and _doubt(spot) > 2 * width(spot):
-            continue
-        radius = min(6 * _doubt(spot) + 3 * width(spot) + 0.5 * (abs(spot.u.v) + abs(spot.e.v)), FURTHEST)
         for k in range(near(spots, grid, spot.expected_x, spot.expected_y, radius, found)):
             if spots[found[k]].hits == 0 and count < len(edges):
                 edge = edges[count]

@@ -243,6 +243,7 @@ def warm_up() -> None:
     pixels = (100 * np.outer(profile, profile)).astype(np.uint8)
     Tracker(fps=1).step(Frame(number=0, t=0, pixels=pixels.astype(np.uint16)))
     tracker = Tracker(fps=100, rig=rig)
-    for number in range(12):
+    for number in range(13):
         tracker.step(Frame(number=number, t=number / 100, pixels=np.roll(pixels, number // 2)))
+    tracker.step(Frame(number=13, t=0.13, pixels=0 * pixels))
     tracker.finish()
