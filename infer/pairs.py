@@ -68,11 +68,12 @@ class Pairs:
     def __getitem__(self, which: np.ndarray | slice) -> "Pairs":
         return replace(self, first=self.first[which], second=self.second[which])
 
-    def thinned(self, points: float) -> "Pairs":
-        """Evenly spread pairs that hold about this many points, and at least one pair."""
+    def thinned(self, points: float, phase: float = 0.5) -> "Pairs":
+        """Evenly spread pairs that hold about this many points, and at least one pair. `phase`, from 0 to 1,
+        says where in each stride the pair is taken."""
         count = int(min(np.ceil(len(self) * points / self.points), MAX_PAIRS))
         return (
-            self if count >= len(self) else self[((np.arange(count) + 0.5) * len(self) / count).astype(int)]
+            self if count >= len(self) else self[((np.arange(count) + phase) * len(self) / count).astype(int)]
         )
 
     @cached_property

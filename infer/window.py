@@ -31,6 +31,7 @@ MIN_FRAMES = 8
 REFIT_POINTS = 1500
 CLOUD_POINTS = 4000
 SAMPLING_NOISE = 0.6
+GOLDEN = 0.6180339887
 SURPRISE = 16.0
 """New pairs are fitted afresh if they would move the estimate far, and by more than this χ²."""
 
@@ -49,7 +50,9 @@ class _Budget(NamedTuple):
 BUDGETS = {
     1: _Budget(150_000, (4500, 8000), np.inf),
     2: _Budget(75_000, (1500, 4000), 0.8),
-    4: _Budget(40_000, (1500, 4000), 0.5),
+    4: _Budget(40_000, (1500, 3000), 0.5),
+    # In compressed video the first lag is off the line, and it takes three others to see that.
+    8: _Budget(20_000, (1500, 2000), 0.3),
 }
 
 
@@ -71,7 +74,9 @@ class _Follower:
             self._refit(pairs, start)
             return
         sweeps, doubt = sweeps_for(self.curvature, SAMPLING_NOISE), max(self.evidence[-1].doubt, 0.01)
-        pairs = pairs.thinned(seconds * np.clip(self.budget.swept / (sweeps * doubt), *self.budget.points))
+        points = seconds * np.clip(self.budget.swept / (sweeps * doubt), *self.budget.points)
+        # A fixed choice of frames would keep step with a codec's key frames, or a flickering lamp.
+        pairs = pairs.thinned(points, phase=self.agreeing * GOLDEN % 1)
         motion = (self.motion.with_flow_of(start) if start else self.motion).settled()
         sampled = evaluate(pairs, motion, sweeps)
         step = self.curvature.newton_step(motion, sampled)

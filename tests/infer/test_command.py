@@ -8,6 +8,7 @@ from study_infer_scenes import as_table, closed_cloud, open_window
 from support import emberline, sample
 
 from emberline.acquire.simulator import Scene, Simulation
+from emberline.proto.run import open_run
 
 FIXED = {"step_variance": (), "diffusivity": (), "drift": (2,), "gradient": (2, 2)}
 
@@ -72,3 +73,5 @@ def test_a_brownian_cloud_through_the_mirror_gives_its_diffusivity(tmp_path):
 def test_real_beads_in_water_give_the_published_diffusivity(tmp_path):
     found = from_video(sample("bulk-water.mov"), tmp_path / "run", "--fps", 24, "--scale", "0.351um/px")
     assert found["dimensions"] == 2 and 0.37 < found["diffusivity"]["value"] < 0.45
+    # With lags of at most 4 frames, the live window gave 0.30.
+    assert 0.34 < open_run(tmp_path / "run").estimates()["diffusivity"].median() < 0.45
