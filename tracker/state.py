@@ -6,10 +6,15 @@ the frames that were tracked, so it differs from the frame number where frames w
 """
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
 import numba
 import numpy as np
+
+from .kernel_cache import drop_stale
+
+drop_stale(Path(__file__).parent)
 
 Record = Any
 """One element of an array of a type below. In a kernel its fields are attributes.
