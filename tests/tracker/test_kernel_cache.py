@@ -10,4 +10,4 @@ def test_an_edit_to_any_file_drops_the_kernels_compiled_before_it(tmp_path):
         (tmp_path / name).touch()
         os.utime(tmp_path / name, (time, time))
     drop_stale(tmp_path)
-    assert os.listdir(tmp_path / "__pycache__") == ["caller.new.nbi"]
+    assert [path.name for path in tmp_path.glob("*/*")] == ["caller.new.nbi"]
