@@ -8,7 +8,6 @@ needs no handshake. Replay waits for a slow receiver; a live stream sheds its ol
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import ClassVar, Generic, TypeVar
 
 import zmq
@@ -20,6 +19,8 @@ from .stage import Stage
 from .wire import Array, Message, WireError, by_topic, decode, encode
 
 _POLL_MS = 100
+# A frame that fits the kernel's buffer crosses with one wake-up.
+_KERNEL_BYTES = 4 << 20
 _PATIENCE_SECONDS = 1.5
 _SILENCE_SECONDS = 2.0
 # Over TCP, a machine that loses power sends no goodbye.
@@ -69,6 +70,7 @@ class Sender:
             stage.settings.keys,
             immediate=True,
             sndhwm=backlog,
+            sndbuf=_KERNEL_BYTES,
             **_KEEPALIVE,
         )
         self._give_up_at: float | None = None
@@ -79,7 +81,7 @@ class Sender:
 
     def send(self, message: Linked) -> None:
         """Queue a message. If the queue is full, a live stream drops it, and any other waits."""
-        if message.stream.live or self._await(zmq.POLLOUT):
+        if not self._queue(message) and not message.stream.live and self._await(zmq.POLLOUT):
             self._queue(message)
 
     def finish(self, end: End) -> None:
@@ -91,11 +93,12 @@ class Sender:
             self._await(zmq.POLLIN)
         self._socket.close()
 
-    def _queue(self, message: Linked) -> None:
-        topic, body = encode(message)
-        with suppress(zmq.Again):
-            self._socket.send(topic, zmq.SNDMORE | zmq.NOBLOCK)
-            self._socket.send(body, zmq.NOBLOCK, copy=False)
+    def _queue(self, message: Linked) -> bool:
+        try:
+            self._socket.send_multipart(encode(message, attach=True), zmq.NOBLOCK)
+        except zmq.Again:
+            return False
+        return True
 
     def _await(self, event: int) -> bool:
         while not self._socket.poll(_POLL_MS, event):

@@ -9,6 +9,9 @@ import numpy as np
 from pydantic import BaseModel, PlainSerializer, PlainValidator
 
 VERSION = 1
+# An attachment saves msgpack's copies. ZeroMQ aligns only parts that are larger than its 8 kB read buffer.
+_ATTACHED_BYTES = 1 << 15
+_NEXT_ATTACHMENT = msgpack.ExtType(0, b"")
 _NUMBER_TYPE = re.compile(r"[<|]?[biuf][1248]")
 
 
@@ -27,12 +30,6 @@ def _to_array(value: Any) -> np.ndarray:
         raise ValueError("an array needs a dtype, a shape and data") from error
 
 
-def _from_array(value: Any) -> dict[str, Any]:
-    if isinstance(value, np.generic):
-        return value.item()
-    return {"dtype": value.dtype.str, "shape": value.shape, "data": value.ravel().data}
-
-
 # Arrays that come off the wire are read-only views of the message.
 Array = Annotated[
     np.ndarray,
@@ -49,22 +46,33 @@ class Message(BaseModel, hide_input_in_errors=True):
     """Counts the telemetry messages of one topic, so that a subscriber can see what it missed."""
 
 
-def encode(message: Message) -> list[bytes]:
-    """The two parts of a ZeroMQ message."""
-    fields = {"version": VERSION, **message.model_dump()}
-    return [message.topic.encode(), msgpack.packb(fields, default=_from_array)]  # pyright: ignore[reportReturnType]
+def encode(message: Message, attach: bool = False) -> list[Any]:
+    """The two parts of a ZeroMQ message. With `attach`, each large array follows as a part of its own."""
+    attachments: list[memoryview] = []
+
+    def pack(value: np.ndarray | np.generic) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        data = value.ravel().data
+        if attach and value.nbytes >= _ATTACHED_BYTES:
+            attachments.append(data)
+            data = _NEXT_ATTACHMENT
+        return {"dtype": value.dtype.str, "shape": value.shape, "data": data}
+
+    body = msgpack.packb({"version": VERSION, **message.model_dump()}, default=pack)
+    return [message.topic.encode(), body, *attachments]
 
 
 def decode(parts: Sequence[Any], kinds: Mapping[str, type[Message]]) -> Message:
     """The message in these parts, if its topic is among `kinds`; raises `WireError` otherwise."""
     try:
-        topic, body = parts
+        topic, body, *attachments = parts
         kind = kinds[bytes(topic).decode()]
-        fields = msgpack.unpackb(body)
+        fields = msgpack.unpackb(body, ext_hook=lambda *_: memoryview(attachments.pop(0)).toreadonly())
         if fields["version"] != VERSION:
             raise ValueError(f"it is not of version {VERSION}, which this Emberline reads")
         return kind.model_validate(fields)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, LookupError, TypeError) as error:
         raise WireError(f"Unreadable message: {error}") from error
 
 

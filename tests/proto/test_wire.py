@@ -53,3 +53,12 @@ def test_a_refusal_does_not_quote_the_message(field):
     with pytest.raises(WireError) as refusal:
         decode(altered(**{field: b"payload" * 1000}), KINDS)
     assert "payload" not in str(refusal.value)
+
+
+def test_a_large_array_can_travel_as_a_part_of_its_own():
+    pixels = np.arange(300 * 200, dtype=np.uint16).reshape(300, 200).T
+    parts = encode(Frame(number=1, t=0, pixels=pixels), attach=True)
+    assert len(parts[1]) < 200 and bytes(parts[2]) == pixels.tobytes()
+    np.testing.assert_array_equal(decode(parts, KINDS).pixels, pixels)
+    with pytest.raises(WireError):
+        decode(parts[:2], KINDS)
