@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .density import Density
+from .mask import Mask
 from .view import View
 
 MAX_PROBES = 16_384
@@ -42,13 +43,20 @@ class Cloud:
 
     @classmethod
     def of(
-        cls, frame: np.ndarray, t: np.ndarray, positions: np.ndarray, grid: tuple[int, ...] | None = None
+        cls,
+        frame: np.ndarray,
+        t: np.ndarray,
+        positions: np.ndarray,
+        grid: tuple[int, ...] | None = None,
+        mask: Mask | None = None,
     ) -> "Cloud":
         """From one row a point, in frame order; `grid` is that of the density, if it is known."""
         points = np.ascontiguousarray(positions.T, float)
+        view = View.around(points, mask)
+        if mask and (clear := mask.holds(points)).any():
+            frame, t, points = frame[clear], t[clear], points.compress(clear, axis=1)
         opens = np.diff(frame, prepend=frame[0] - 1) > 0
         slot = np.cumsum(opens) - 1
-        view = View.around(points)
         density = Density.fit(points, slot, view, grid)
         seen = np.bincount(slot)
         level = _levels(seen)
@@ -72,7 +80,9 @@ class Cloud:
 
     def within(self, view: View) -> "Cloud":
         """The same frames, seen through a smaller window."""
-        view = View(np.maximum(view.low, self.view.low), np.minimum(view.high, self.view.high))
+        view = View(
+            np.maximum(view.low, self.view.low), np.minimum(view.high, self.view.high), mask=self.view.mask
+        )
         inside = np.flatnonzero(view.holds(self.points))
         points = self.points.take(inside, axis=1)
         parts = {name: getattr(self, name)[inside] for name in ("slot", "expected", "genuine")}
@@ -86,6 +96,11 @@ class Cloud:
         weights = self.probe_weights * genuine(self.level.mean() * self.density.mean_at(self.probes))
         shares = genuine(self.expected)
         return replace(self, genuine=shares, probe_weights=weights * shares.mean() / weights.sum())
+
+    @property
+    def spacing(self) -> float:
+        """Of the points round a typical one."""
+        return float(np.exp(-np.log(self.expected).mean() / len(self.points)))
 
     @cached_property
     def counts(self) -> np.ndarray:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .closed import closed_information, with_rotation_of
-from .fitting import Curvature, Optimum, variance_limits
+from .fitting import Curvature, Optimum, least_variance
 from .likelihood import Evaluation, evaluate
 from .motion import LOG_VARIANCE, LOST, Motion
 from .pairs import Pairs
@@ -38,6 +38,8 @@ class Evidence:
     """The share that sampling adds to the variance of the gradient."""
     floor: float
     """The least variance that is told from none."""
+    borrowed: bool
+    """Whether `motion` was fitted to earlier pairs, and not to these."""
     frames: np.ndarray
     """For each pair, the number of its later frame; then its duration, its share of `information`, and
     its gradient."""
@@ -47,7 +49,13 @@ class Evidence:
 
     @classmethod
     def of(
-        cls, pairs: Pairs, motion: Motion, curvature: Curvature, sampled: Evaluation, sweeps: int
+        cls,
+        pairs: Pairs,
+        motion: Motion,
+        curvature: Curvature,
+        sampled: Evaluation,
+        sweeps: int,
+        borrowed: bool = False,
     ) -> "Evidence":
         free, information, noise = curvature.free, curvature.information(sampled), _noise(curvature) / sweeps
         by_pair = pairs.source.numbers[pairs.second], pairs.seconds, pairs.before.counts / pairs.points
@@ -57,7 +65,8 @@ class Evidence:
             information,
             sampled.doubt,
             noise,
-            variance_limits(pairs)[0],
+            least_variance(pairs),
+            borrowed,
             *by_pair,
             sampled.scores[:, free],
         )

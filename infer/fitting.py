@@ -57,14 +57,14 @@ class Optimum(NamedTuple):
     evaluation: Evaluation
 
 
-def variance_limits(pairs: Pairs) -> tuple[float, float]:
-    return (MIN_STEP * pairs.target.view.size.max()) ** 2, MAX_CROWDING * pairs.spacing**2
+def least_variance(pairs: Pairs) -> float:
+    return (MIN_STEP * pairs.target.view.size.max()) ** 2
 
 
-def plausible(pairs: Pairs, motion: Motion) -> bool:
+def plausible(motion: Motion, spacing: float) -> bool:
     """Whether the steps are short enough, and the flow gentle enough, for a fit to mean anything."""
     stretch = np.linalg.eigvals(np.eye(motion.dimensions) + motion.displacement[:, :-1])
-    return motion.variance < variance_limits(pairs)[1] and stretch.real.min() > 0.3 and abs(stretch).max() < 3
+    return motion.variance < MAX_CROWDING * spacing**2 and stretch.real.min() > 0.3 and abs(stretch).max() < 3
 
 
 def maximise(pairs: Pairs, motion: Motion, flow: bool) -> Optimum | None:
@@ -77,7 +77,7 @@ def maximise(pairs: Pairs, motion: Motion, flow: bool) -> Optimum | None:
     curvature = Curvature.guess(motion, pairs.closed, flow, now.doubt)
     for _ in range(MAX_ITERATIONS):
         step = curvature.newton_step(motion, now)
-        if step @ now.gradient < CONVERGED or motion.variance < variance_limits(pairs)[0]:
+        if step @ now.gradient < CONVERGED or motion.variance < least_variance(pairs):
             break
         while (trial := evaluate(pairs, motion.moved(step))).log_ratio < now.log_ratio - 0.1:
             step /= 3
@@ -94,6 +94,6 @@ def maximise(pairs: Pairs, motion: Motion, flow: bool) -> Optimum | None:
             fall = foreseen + 0.7 * (moved @ foreseen) / (moved @ (foreseen - fall)) * (fall - foreseen)
         relative += np.outer(fall, fall) / (moved @ fall) - np.outer(foreseen, foreseen) / (moved @ foreseen)
         motion, now = motion.moved(step), trial
-        if not plausible(pairs, motion):
+        if not plausible(motion, pairs.spacing):
             return None
     return Optimum(motion, now)

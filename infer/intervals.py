@@ -83,7 +83,10 @@ def pool(evidence: Sequence[Evidence], lag: int) -> Fit:
     )
     if len(free) > FLOW.start:
         # Each fitted entry of the flow absorbs some scatter. Integrating it out adds ½ log T to log L.
-        parameters += _holding_lost(inverse)[LOG_VARIANCE] * parameters[FLOW].size / 2
+        # A flow that was fitted to other pairs does the opposite: its error passes for scatter.
+        sizes = weights * curvatures[:, -1, -1]
+        sign = np.average([-1 if each.borrowed else 1 for each in evidence], weights=sizes)
+        parameters += sign * _holding_lost(inverse)[LOG_VARIANCE] * parameters[FLOW].size / 2
     return Fit(
         lag=lag,
         seconds=float(np.concatenate([each.seconds for each in evidence]).mean()),

@@ -6,6 +6,7 @@ from one lag to the next are used.
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +53,7 @@ def next_start(fits: Sequence[Fit], spacing: float) -> Motion | None:
 
 
 def growth(fits: Sequence[Fit]) -> Growth:
-    """The slope over the longest run of lags that lie on a line, of two or more fits.
+    """The slope over the straightest of the longest runs of lags that lie on a line, of two or more fits.
 
     Short lags leave the line where errors are correlated from frame to frame, as in compressed video,
     and long ones where the motion is confined or the flow uneven.
@@ -63,7 +64,10 @@ def growth(fits: Sequence[Fit]) -> Growth:
     opening = _Run(fits[:2])
     # The plateau of confined motion is straight too, but it is not diffusion.
     likely = (run for run in runs if run.fits[0] is fits[0] or run.slope > opening.slope / 2)
-    straight = next((run for run in likely if run.is_straight()), None)
+    straight = None
+    for _, as_long in groupby(likely, lambda run: len(run.fits)):
+        if straight := min(filter(_Run.is_straight, as_long), key=_Run.bend, default=None):
+            break
     used, shortest = straight or opening, next((run for run in runs if len(run.fits) == 3), None)
     slope = Figure(used.slope, float(used.half_widths(used.weights)))
     exponent = (straight or shortest).exponent() if shortest else None
@@ -96,10 +100,17 @@ class _Run:
         """Of weighted sums of the variances."""
         return half_widths(weights * self.values, self.spread)
 
+    @cached_property
+    def departures(self) -> np.ndarray:
+        """The weights that give each slope from one lag to the next, less that of the line."""
+        return self.differences / np.diff(self.seconds)[:, None] - self.weights
+
     def is_straight(self) -> bool:
-        departures = self.differences / np.diff(self.seconds)[:, None] - self.weights
-        allowed = SURE * self.half_widths(departures) + STRAIGHT * abs(self.slope)
-        return bool((np.abs(departures @ self.values) < allowed).all())
+        allowed = SURE * self.half_widths(self.departures) + STRAIGHT * abs(self.slope)
+        return bool((np.abs(self.departures @ self.values) < allowed).all())
+
+    def bend(self) -> float:
+        return float(np.ptp(self.departures @ self.values) / (abs(self.slope) or 1.0))
 
     def exponent(self) -> Figure | None:
         """With variance = offset + A·lag^α, the increments from a lag to its double grow as lag^α."""

@@ -73,12 +73,14 @@ class Motion:
 
     def doubled(self, growth: float) -> "Motion":
         """The same flow over twice the time, with `growth` times the variance."""
-        return Motion.of(growth * self.variance, self.lost, 2 * self.field)
+        once = self.displacement
+        step = np.eye(self.dimensions) + once[:, :-1]
+        parameters = np.append([np.log(growth * self.variance), self.lost], once + step @ once)
+        return Motion(parameters, (self.shape + step @ self.shape @ step.T) / 2)
 
     def with_flow_of(self, other: "Motion") -> "Motion":
-        return replace(
-            other, parameters=np.concatenate([self.parameters[: FLOW.start], other.parameters[FLOW]])
-        )
+        parameters = np.append([self.parameters[LOG_VARIANCE], self.lost], other.parameters[FLOW])
+        return Motion(parameters, other.shape)
 
     def settled(self) -> "Motion":
         """Fit to be evaluated: the share lost within range, and the covariance that of the gradient."""

@@ -14,6 +14,7 @@ from ..proto.frames import MAX_POINTS
 from ..proto.tables import Dataset, load
 from .cloud import Cloud
 from .view import not_strays
+from .voids import mask_of
 
 Source = str | PathLike[str] | Dataset | pd.DataFrame | Sequence[np.ndarray] | np.ndarray
 """A run or table by its path or as opened; a table of frame, [t], x, y[, z]; or an (n, d) array a frame."""
@@ -72,7 +73,9 @@ def observe(
     _check(counts, positions, closed)
     origin = np.median(positions, axis=0)
     near = not_strays(positions)
-    cloud = Cloud.of(frame[order][near], rows["t"].to_numpy(float)[order][near], positions[near] - origin)
+    positions = positions[near] - origin
+    mask = None if closed else mask_of(positions.T, len(numbers))
+    cloud = Cloud.of(frame[order][near], rows["t"].to_numpy(float)[order][near], positions, mask=mask)
     gaps, often = np.unique(np.diff(numbers), return_counts=True)
     gap = gaps[np.argmax(often >= often.max() / 4)]
     return Observations(cloud, origin, unit or UNNAMED_UNIT, int(gap), last)

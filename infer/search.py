@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .evidence import CLEAR, LOOPY
-from .fitting import Optimum, maximise, variance_limits
+from .fitting import Optimum, least_variance, maximise
 from .likelihood import evaluate
 from .matching import TooCrowdedError
 from .motion import Motion
@@ -16,6 +16,8 @@ MAX_BINS = 1 << 18
 BINS_IN_ALL = 1 << 21
 FIRST_LOST = 0.2
 FIRST_CROWDING = 0.5
+LONG_STEPS = 0.03
+"""In squared spacings."""
 MIN_MATCHES = 10
 MIN_LOG_RATIO = 10.0
 MAX_LOST = 0.85
@@ -57,15 +59,17 @@ def _is_real(pairs: Pairs, optimum: Optimum) -> bool:
     motion, at = optimum
     if at.matched < MIN_MATCHES:
         return False
+    ambiguous = at.doubt > LOOPY or motion.variance > LONG_STEPS * pairs.spacing**2
     if pairs.closed:
         # Bethe's estimate of a permanent is too low to be held against zero. Unrelated frames can pass for
         # long steps in a flow that draws the cloud together, so a cloud that does not spread needs more.
         growth = np.mean(pairs.after.points.var(axis=1) - pairs.before.points.var(axis=1))
         needed = MIN_LOG_RATIO * (0.5 if growth > 0.7 * motion.variance else 3)
-        stands_out = at.doubt < LOOPY or at.log_ratio > _strangers(pairs, motion) + needed
+        stands_out = not ambiguous or at.log_ratio > _strangers(pairs, motion) + needed
         return stands_out and at.matched > ALL_MATCHED * pairs.points
     # Structure that is finer than the density's cells is shared by all frames, near in time or not.
-    shared = max(_strangers(pairs, motion), 0.0) if at.doubt > LOOPY else 0.0
+    # So is a steady count, which among a handful of points passes for long steps with none lost.
+    shared = max(_strangers(pairs, motion), 0.0) if ambiguous else 0.0
     return at.log_ratio > MIN_LOG_RATIO + len(motion.parameters) + 2 * shared and motion.lost < MAX_LOST
 
 
@@ -82,7 +86,7 @@ def _best_variance(pairs: Pairs, drift: np.ndarray) -> tuple[float, Motion]:
     move before any dirt that does not."""
     best = -np.inf, Motion.drifting(FIRST_CROWDING * pairs.spacing**2, FIRST_LOST, drift)
     variance = best[1].variance
-    while variance > variance_limits(pairs)[0]:
+    while variance > least_variance(pairs):
         motion = Motion.drifting(variance, FIRST_LOST, drift)
         variance /= 5
         try:
@@ -104,7 +108,7 @@ def _likeliest_drift(pairs: Pairs) -> np.ndarray:
     grid = view.grid(side)
     padded, axes = tuple(2 * count for count in grid), tuple(range(d))
     pairs = pairs[: BINS_IN_ALL // np.prod(padded)]
-    centres = view.low[:, None] + (np.indices(grid).reshape(d, -1) + 0.5) * (view.size / grid)[:, None]
+    centres = view.centres(grid)
     usual = pairs.target.density.mean_at(centres) * np.prod(view.size / grid)
 
     spectra = []

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from .mask import Mask
+
 STRAY_SHARE = 0.005
 MIN_POINTS_FOR_ROUND = 200
 ROUND = 1.04
@@ -13,22 +15,23 @@ ROUND = 1.04
 
 
 class View(NamedTuple):
-    """A box along the axes or, if `round`, the disc or ball within a cube."""
+    """A box along the axes, less what a `mask` hides; or, if `round`, the disc or ball within a cube."""
 
     low: np.ndarray
     high: np.ndarray
     round: bool = False
+    mask: Mask | None = None
 
     @classmethod
-    def around(cls, points: np.ndarray) -> "View":
+    def around(cls, points: np.ndarray, mask: Mask | None = None) -> "View":
         """The view that these points (d, n) were drawn from, which is a little larger than their range."""
         low, high = points.min(axis=1), points.max(axis=1)
         centre, size = (low + high) / 2, high - low
         radius = np.sqrt(((points - centre[:, None]) ** 2).sum(axis=0).max()) * (1 + 1 / points.shape[1])
-        if points.shape[1] >= MIN_POINTS_FOR_ROUND and radius < ROUND * size.min() / 2:
+        if not mask and points.shape[1] >= MIN_POINTS_FOR_ROUND and radius < ROUND * size.min() / 2:
             return cls(centre - radius, centre + radius, round=True)
         margin = np.maximum(size / points.shape[1], 1e-6 * (size.max() or 1.0))
-        return cls(low - margin, high + margin)
+        return cls(low - margin, high + margin, mask=mask)
 
     @property
     def size(self) -> np.ndarray:
@@ -41,11 +44,17 @@ class View(NamedTuple):
     def holds(self, points: np.ndarray) -> np.ndarray:
         if self.round:
             return np.linalg.norm(points - self.centre[:, None], axis=0) < self.size[0] / 2
-        return np.logical_and.reduce((points >= self.low[:, None]) & (points < self.high[:, None]))
+        boxed = np.logical_and.reduce((points >= self.low[:, None]) & (points < self.high[:, None]))
+        return boxed & self.mask.holds(points) if self.mask else boxed
 
     def grid(self, side: float) -> tuple[int, ...]:
         """How many cells of about this side fit along each axis."""
         return tuple(np.maximum(np.round(self.size / side), 1).astype(int).tolist())
+
+    def centres(self, grid: tuple[int, ...]) -> np.ndarray:
+        """(d, cells)"""
+        index = np.indices(grid).reshape(len(grid), -1)
+        return self.low[:, None] + (index + 0.5) * (self.size / grid)[:, None]
 
     def cell_of(self, points: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
         """The flat index of each point's cell."""
@@ -56,7 +65,7 @@ class View(NamedTuple):
         """The volume in view of each cell."""
         cells = math.prod(grid)
         whole = np.full(cells, self.size.prod() / cells)
-        if not self.round:
+        if not (self.round or self.mask):
             return whole
         count = 16 * cells + 4096
         seen = np.bincount(self.cell_of(self.lattice(count), grid), minlength=cells)
@@ -75,7 +84,8 @@ class View(NamedTuple):
         """For Gaussians at `mean` (d, n), rows of: the chance of lying in view, and the derivatives of its
         logarithm by that of the covariance's scale and by each coordinate."""
         if not self.round:
-            return _chance_between(mean, np.sqrt(covariance.diagonal()), self.low, self.high)
+            chance = self.mask.chance_inside if self.mask else _chance_between
+            return chance(mean, np.sqrt(covariance.diagonal()), self.low, self.high)
         outward, variance, radius = (
             mean - self.centre[:, None],
             covariance.diagonal().mean(),

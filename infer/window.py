@@ -18,12 +18,14 @@ from .fitting import Curvature, plausible
 from .intervals import Fit, pool
 from .lags import next_start
 from .likelihood import evaluate
+from .mask import Mask
 from .matching import TooCrowdedError
 from .motion import LOG_VARIANCE, LOST, Motion
 from .pairs import Pairs
 from .search import refine, search
 from .summary import summarise
 from .view import not_strays
+from .voids import mask_of
 
 INTERVAL = 0.2
 """The most seconds of data between updates."""
@@ -45,14 +47,24 @@ class _Budget(NamedTuple):
     """The fewest and the most that are weighed."""
     crowding: float
     """The largest variance that is worth following, in squared spacings."""
+    every: int
+    """Its new pairs are weighed at every so many updates, since a few cost as much as several."""
+
+
+class _Layout(NamedTuple):
+    """The density's cells and the view's mask, which are chosen once in each length of the window."""
+
+    turn: int
+    grid: tuple[int, ...] | None
+    mask: Mask | None
 
 
 BUDGETS = {
-    1: _Budget(150_000, (4500, 8000), np.inf),
-    2: _Budget(75_000, (1500, 4000), 0.8),
-    4: _Budget(40_000, (1500, 3000), 0.5),
+    1: _Budget(150_000, (4500, 8000), np.inf, 1),
+    2: _Budget(75_000, (1500, 4000), 0.8, 2),
+    4: _Budget(40_000, (1500, 3000), 0.5, 2),
     # In compressed video the first lag is off the line, and it takes three others to see that.
-    8: _Budget(20_000, (1500, 2000), 0.3),
+    8: _Budget(20_000, (1500, 2000), 0.3, 2),
 }
 
 
@@ -67,6 +79,11 @@ class _Follower:
     evidence: list[Evidence] = field(default_factory=list)
     agreeing: int = 0
     """How many of the last pieces of evidence came since the last fresh fit."""
+    done: int = 0
+    """The last frame that was offered to it, and `rested` the updates since."""
+    rested: int = 0
+    retry: int = 0
+    """The frame before which it does not search again."""
 
     def take(self, pairs: Pairs, seconds: float, start: Motion | None) -> None:
         """Weigh new pairs that cover this much time. `start` is the motion that a shorter lag suggests."""
@@ -77,7 +94,7 @@ class _Follower:
         points = seconds * np.clip(self.budget.swept / (sweeps * doubt), *self.budget.points)
         # A fixed choice of frames would keep step with a codec's key frames, or a flickering lamp.
         pairs = pairs.thinned(points, phase=self.agreeing * GOLDEN % 1)
-        motion = (self.motion.with_flow_of(start) if start else self.motion).settled()
+        motion = self.motion.with_flow_of(start) if start else self.motion.settled()
         sampled = evaluate(pairs, motion, sweeps)
         step = self.curvature.newton_step(motion, sampled)
         surprise = step @ sampled.gradient
@@ -85,7 +102,7 @@ class _Follower:
         if far and surprise > SURPRISE + len(self.curvature.free):
             self._refit(pairs, motion)
         else:
-            self.evidence.append(Evidence.of(pairs, motion, self.curvature, sampled, sweeps))
+            self.evidence.append(Evidence.of(pairs, motion, self.curvature, sampled, sweeps, borrowed=True))
             self.agreeing += 1
 
     def _refit(self, pairs: Pairs, start: Motion | None) -> None:
@@ -128,8 +145,7 @@ class Window:
         self._followers = [_Follower(lag, budget) for lag, budget in BUDGETS.items()]
         self._frame, self._t, self._batch_frames = -1, 0.0, 0
         self._done: int | None = None
-        self._grids: dict[int, tuple[int, ...]] = {}
-        self._retry: dict[int, int] = dict.fromkeys(BUDGETS, 0)
+        self._layout = _Layout(-1, None, None)
 
     def add(
         self, frames: np.ndarray, times: np.ndarray, frame_of_point: np.ndarray, positions: np.ndarray
@@ -156,9 +172,11 @@ class Window:
         # Due now if one more batch would make it late.
         if self._frame - self._done + self._batch_frames <= INTERVAL * self._fps:
             return None
-        done, self._done = self._done, self._frame
-        cloud = self._cloud(done)
-        fits = self._follow(cloud, done) if cloud else []
+        cloud = self._cloud(min([self._done, *(each.done for each in self._followers if each.motion)]))
+        fits = self._follow(cloud) if cloud else []
+        for follower in self._followers[len(fits) :]:
+            follower.forget()
+        self._done = self._frame
         centre = cloud.view.centre if cloud else np.zeros(len(self._origin))
         now = {"frame": self._frame, "t": self._t, "segment": self._segment}
         return summarise(
@@ -173,42 +191,49 @@ class Window:
         first = min(done + 1 - max(BUDGETS), frame[max(len(frame) - CLOUD_POINTS, 0)])
         begin = np.searchsorted(frame, max(first, self._frame - self._length + 1))
         kept = begin + np.flatnonzero(not_strays(positions[begin:]))
-        # The density's cells are chosen once for each length of the window.
-        turn = self._frame // self._length
-        cloud = Cloud.of(frame[kept], t[kept], positions.take(kept, axis=0), self._grids.get(turn))
-        self._grids = {turn: cloud.density.grid} if len(kept) > CLOUD_POINTS / 4 else {}
+        turn, grid, mask = self._layout
+        if turn != self._frame // self._length:
+            grid, mask = (
+                None,
+                mask_of(positions[not_strays(positions)].T, np.count_nonzero(np.diff(frame)) + 1),
+            )
+        cloud = Cloud.of(frame[kept], t[kept], positions.take(kept, axis=0), grid, mask)
+        if len(kept) > CLOUD_POINTS / 4:
+            self._layout = _Layout(self._frame // self._length, cloud.density.grid, mask)
         return cloud
 
-    def _follow(self, cloud: Cloud, done: int) -> list[Fit]:
+    def _follow(self, cloud: Cloud) -> list[Fit]:
+        """The fits of the lags in turn, as far as they are determined and worth their cost."""
         fits: list[Fit] = []
-        start, spacing = None, np.inf
+        spacing, steady = cloud.spacing, True
         for follower in self._followers:
-            if fits and (start := next_start(fits, spacing)) is None:
-                break
-            if start and start.variance > follower.budget.crowding * spacing**2:
-                break
-            pairs = Pairs.at_lag(cloud, cloud, follower.lag)
-            following = follower.motion is not None
-            if following:
-                pairs = pairs[cloud.numbers[pairs.second] > done]
-            if len(pairs) and (following or self._frame >= self._retry[follower.lag]):
-                try:
-                    follower.take(pairs, min(self._frame - done, self._length) / self._fps, start)
-                except TooCrowdedError:
-                    follower.forget()
-                if not following and pairs.points > CLOUD_POINTS / 10:
-                    # A search is dear, and one that failed is not tried again on much the same frames.
-                    self._retry[follower.lag] = self._frame + min(self._length, int(np.ptp(cloud.numbers)))
+            follower.rested += 1
+            if not (follower.motion and steady and follower.rested < follower.budget.every):
+                start = next_start(fits, spacing) if fits else None
+                if fits and (start is None or start.variance > follower.budget.crowding * spacing**2):
+                    break
+                self._offer(follower, cloud, start)
             fit = follower.fit(self._frame - self._length + 1)
-            if fit is None or not fit.determined or (len(pairs) and not plausible(pairs, fit.motion)):
+            if fit is None or not fit.determined or not plausible(fit.motion, spacing):
                 break
             fits.append(fit)
-            if not len(pairs):
-                break
-            spacing = pairs.spacing
-        for follower in self._followers[len(fits) :]:
-            follower.forget()
+            # While the motion changes, lags that rested would describe another time than the first.
+            steady = self._followers[0].agreeing >= len(self._followers[0].evidence)
         return fits
+
+    def _offer(self, follower: _Follower, cloud: Cloud, start: Motion | None) -> None:
+        """Give it the pairs that it has not seen or, if it has lost the motion, all that there are."""
+        pairs, lost = Pairs.at_lag(cloud, cloud, follower.lag), follower.motion is None
+        pairs = pairs if lost else pairs[cloud.numbers[pairs.second] > follower.done]
+        if len(pairs) and (not lost or self._frame >= follower.retry):
+            try:
+                follower.take(pairs, min(self._frame - follower.done, self._length) / self._fps, start)
+            except TooCrowdedError:
+                follower.forget()
+            if lost and pairs.points > CLOUD_POINTS / 10:
+                # A search is dear, and one that failed is not tried again on much the same frames.
+                follower.retry = self._frame + min(self._length, int(np.ptp(cloud.numbers)))
+        follower.done, follower.rested = self._frame, 0
 
 
 def _usable(frame: np.ndarray, positions: np.ndarray) -> np.ndarray:

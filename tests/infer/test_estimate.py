@@ -73,6 +73,21 @@ def test_even_clutter_round_a_dense_cloud_does_not_shorten_its_steps():
     assert found.step_variance.value == pytest.approx(0.1, rel=0.03)
 
 
+def test_a_slanted_edge_does_not_shorten_the_steps():
+    """Taken for a box, this view gave T 13% low and D less than half."""
+    frames = [each[np.abs(each).sum(axis=1) < 8] for each in open_window(0.3, 80, points=256, seed=20)]
+    found = estimate(frames, 1)
+    assert holds(found.step_variance, 0.3) and holds(found.diffusivity, 0.15)
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_a_steady_handful_of_unrelated_points_gives_no_number(closed):
+    """Three in every frame passed for long steps with none lost."""
+    random = np.random.default_rng(21)
+    scenes = [random.random((frames, points, 2)) for frames in (20, 500) for points in (1, 2, 3, 3)]
+    assert {estimate(scene, 1, closed=closed).step_variance.value for scene in scenes} == {None}
+
+
 def test_the_papers_example_from_single_pairs(caplog):
     """Newton's steps once diverged on one pair in six, and left the rotation twice as scattered."""
     gradient = paper_gradient(400)

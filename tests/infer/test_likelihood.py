@@ -10,6 +10,7 @@ from scipy.stats import multivariate_normal
 from study_infer_scenes import closed_cloud, open_window
 
 from emberline.infer.likelihood import evaluate
+from emberline.infer.mask import Mask
 from emberline.infer.motion import LOG_VARIANCE, LOST, Motion
 from emberline.infer.observations import observe
 from emberline.infer.pairs import Pairs
@@ -43,15 +44,18 @@ def test_the_propagator_solves_the_moment_equations(d):
 
 
 @pytest.mark.parametrize("d", [2, 3])
-@pytest.mark.parametrize("case", ["box", "round", "closed"])
+@pytest.mark.parametrize("case", ["box", "round", "masked", "closed"])
 def test_the_gradient_is_that_of_finite_differences(case, d):
     closed = case == "closed"
     scene, length, points = (closed_cloud, 4, 30) if closed else (open_window, 12, 300)
     frames = scene(0.08, length, points=points, dimensions=d)
     if case == "round":
         frames = [each[np.linalg.norm(each, axis=1) < points ** (1 / d) / 2] for each in frames]
+    if case == "masked":
+        frames = [each[(each[:, :2] < 0).any(axis=1)] for each in frames]
     pairs, motion = pairs_of(frames, closed), Motion.of(0.12, 0.2, some_field(d, 0.02))
     assert pairs.source.view.round == (case == "round")
+    assert bool(pairs.source.view.mask) == (case == "masked")
 
     at = evaluate(pairs, motion)
     # Each parameter in units of its standard error.
@@ -86,3 +90,13 @@ def test_the_chance_of_staying_in_view_is_the_share_that_stays(d, is_round):
     norm = 2 if is_round else np.inf
     shares = [np.mean(np.linalg.norm(mean + steps, norm, axis=1) < 5) for mean in means]
     np.testing.assert_allclose(view.chance_inside(means.T.copy(), covariance)[0], shares, atol=0.008)
+
+
+@pytest.mark.parametrize("grid", [(7, 4), (3, 6, 5)])
+def test_the_chance_of_landing_in_a_mask_is_the_share_that_does(grid):
+    random, d = np.random.default_rng(2), len(grid)
+    mask = Mask(np.zeros(d), 4 / np.array(grid), random.random(grid) < 0.6)
+    view, sigma = View(np.full(d, 0.5), np.full(d, 4.0), mask=mask), np.array([0.3, 0.8, 0.05])[:d]
+    means, steps = random.uniform(0, 4, (d, 8)), sigma[:, None] * random.normal(size=(d, 100_000))
+    shares = [view.holds(mean[:, None] + steps).mean() for mean in means.T]
+    np.testing.assert_allclose(view.chance_inside(means, np.diag(sigma**2))[0], shares, atol=0.008)

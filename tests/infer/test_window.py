@@ -48,6 +48,11 @@ def test_an_empty_view_gives_no_number_and_then_recovers():
     assert rows["gradient_zx"][-1] == found[-1].gradient.value[2][0]
 
 
+def test_a_slanted_edge_does_not_shorten_the_steps():
+    frames = [each[np.abs(each).sum(axis=1) < 6] for each in open_window(0.2, 5 * FPS, points=144, seed=27)]
+    assert np.mean(between(windows(frames, FPS), 2, 5)) == pytest.approx(0.2, rel=0.05)
+
+
 def test_unrelated_frames_give_no_number():
     found = windows(list(np.random.default_rng(24).uniform(0, 10, (2 * FPS, 100, 2))), FPS)
     assert set(between(found, 0, 2)) == {None}
