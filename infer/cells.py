@@ -20,7 +20,8 @@ from .view import View
 POINTS_READ, BURST = 300_000, 5
 POINTS_PER_CELL = 600
 """A grid is made as fine as leaves the typical point this much company, over all frames."""
-DEFAULT_CELLS, MAX_CELLS = 12, 64
+DEFAULT_CELLS, MAX_CELLS = (6, 12), 64
+"""Along the longest side. A coarser grid averages a recirculating flow away, and is sure of what is left."""
 MIN_POINTS = 30
 MIN_VISITS = 20
 REACH = 5.0
@@ -53,7 +54,7 @@ def flow_map(
     pairs = Pairs.at_lag(cloud, cloud, gap)
     whole = search(pairs.thinned(POINTS_READ / 15)) if len(pairs) else None
     guide = whole.motion if whole and whole.motion.lost < 0.5 else None
-    found, positions, counts, scatters = [], [], [], []
+    found, positions, counts, scatters, seldom = [], [], [], [], np.zeros(len(corners), bool)
     for done, corner in enumerate(corners):
         progress("Mapping the flow", done / len(corners))
         cell = cloud.within(View(corner, corner + size))
@@ -61,35 +62,41 @@ def flow_map(
         counts.append(len(cell.slot))
         scatters.append(np.cov(cell.points / size[:, None]))
         fits = _fit_cell(cloud, cell, gap, guide)
-        fits = [] if _too_few_visits(cell, gap, fits) else fits
+        seldom[done] = _too_few_visits(cell, gap, fits)
         found.append(summarise(fits, unit, positions[-1], origin, frame=0, t=0.0))
 
     velocity, vorticity = _column(found, "drift", (d,)), _column(found, "vorticity", (3,) if d == 3 else ())
     position, scatter = np.reshape(positions, (-1, d)), np.reshape(scatters, (-1, d, d))
     error = _column(found, "drift", (d,), "high") - velocity
     vorticity[np.linalg.eigvalsh(scatter)[:, 0] < MIN_SPREAD**2] = np.nan
+    columns = {
+        "velocity": steadied(position / size, scatter, velocity, error),
+        "velocity_error": error,
+        "vorticity": vorticity,
+        **{name: _column(found, name, ()) for name in ("step_variance", "diffusivity")},
+    }
+    # Cells that were seldom visited have steadied their neighbours, but cannot stand alone.
+    for column in columns.values():
+        column[seldom] = np.nan
     return FlowMap(
         unit=unit,
         cell_size=size,
         centre=origin + corners + size / 2,
         position=origin + position,
         points=np.array(counts, int),
-        velocity=steadied(position / size, scatter, velocity, error),
-        velocity_error=error,
-        vorticity=vorticity,
-        step_variance=_column(found, "step_variance", ()),
-        diffusivity=_column(found, "diffusivity", ()),
+        **columns,
     )
 
 
 def _grid(cloud: Cloud) -> tuple[int, ...]:
     view = cloud.view
-    for cells in range(DEFAULT_CELLS, 1, -1):
+    fewest, most = DEFAULT_CELLS
+    for cells in range(most, fewest, -1):
         grid = view.grid(view.size.max() / cells)
         cell = view.cell_of(cloud.points, grid)
         if np.median(np.bincount(cell)[cell]) >= POINTS_PER_CELL:
             return grid
-    return view.grid(np.inf)
+    return view.grid(view.size.max() / fewest)
 
 
 def _fit_cell(cloud: Cloud, cell: Cloud, gap: int, guide: Motion | None) -> list[Fit]:
@@ -104,7 +111,7 @@ def _fit_cell(cloud: Cloud, cell: Cloud, gap: int, guide: Motion | None) -> list
         fits = fit(guide, 2 * np.abs(shift) + REACH * np.sqrt(guide.variance))
         if fits and fits[0].motion.lost < guide.lost + 0.15:
             return fits
-    return fit(None, REACH * np.exp(-np.log(cell.expected).mean() / len(cell.points)))
+    return fit(None, REACH * cell.spacing)
 
 
 def _too_few_visits(cell: Cloud, gap: int, fits: list[Fit]) -> bool:

@@ -15,7 +15,8 @@ RIDGE = 1e-3
 def steadied(
     position: np.ndarray, scatter: np.ndarray, velocity: np.ndarray, error: np.ndarray
 ) -> np.ndarray:
-    """Each velocity (n, d), moved towards the quadratic through its neighbours by at most its `error`.
+    """Each velocity (n, d), moved by at most its `error` towards what the quadratic through its neighbours
+    gives for its cell, and then along that quadratic from the cell's mean to `position`.
 
     `position` (n, d) and `scatter` (n, d, d) are the mean and covariance of each cell's points, in cells.
     """
@@ -35,6 +36,7 @@ def steadied(
         # An error that is small by chance must not outweigh the rest.
         weights = np.exp(-squared / (2 * KERNEL_WIDTH**2)) / (1 + variance[near] / np.median(variance[near]))
         normal = (terms.T * weights) @ terms + RIDGE * np.eye(terms.shape[1])
-        change = np.linalg.solve(normal, (terms.T * weights) @ (velocity[near] - velocity[cell]))[0]
-        result[cell] += np.clip(change, -error[cell], error[cell])
+        quadratic = np.linalg.solve(normal, (terms.T * weights) @ (velocity[near] - velocity[cell]))
+        curvature = scatter[cell, i, j] @ quadratic[-len(i) :]
+        result[cell] += np.clip(quadratic[0] + curvature, -error[cell], error[cell]) - curvature
     return result

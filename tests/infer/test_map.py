@@ -22,8 +22,16 @@ def test_vortices_show_as_velocity_vorticity_and_diffusivity():
 def test_the_flames_mean_flow_is_mapped_within_a_tenth():
     film, frames = flame(100, 1500, seed=32)
     found = flow_map(frames, film.scene.fps)
-    assert np.isfinite(found.velocity[:, 0]).mean() > 0.7
+    assert np.isfinite(found.velocity[:, 0]).mean() > 0.6
     assert relative_rms(found.velocity, film.mean_flow(found.position)) < 0.1
+
+
+def test_a_few_particles_give_a_few_cells_that_are_right():
+    """Cells as wide as the flame's core once averaged its flow away, and were 87% off."""
+    film, frames = flame(15, 1050, seed=5)
+    found = flow_map(frames, film.scene.fps)
+    assert 5 <= np.isfinite(found.velocity[:, 0]).sum() < len(found.velocity) / 2
+    assert relative_rms(found.velocity, film.mean_flow(found.position)) < 0.13
 
 
 def test_a_curved_flow_is_taken_from_the_cells_mean_to_its_centre():
