@@ -16,6 +16,7 @@ from typing import NoReturn
 
 from ..proto.errors import EmberlineError, for_user
 from ..proto.stage import Plan, Stage
+from .priority import go_first
 
 SERVICES = {
     "source": "..acquire.service",
@@ -72,9 +73,13 @@ def _serve(stage: Stage) -> None:
 
 def main() -> NoReturn:
     gc.set_threshold(20_000)  # or loading the libraries sets off one full collection after another
-    if not (plan := sys.stdin.readline()):
+    if not (line := sys.stdin.readline()):
         sys.exit(1)
-    stage = Stage(sys.argv[1], Plan.model_validate_json(plan))
+    name, plan = sys.argv[1], Plan.model_validate_json(line)
+    # Before any socket is made, so that ZeroMQ's thread is favoured too.
+    if name in ("source", "tracker") and plan.settings.live:
+        go_first()
+    stage = Stage(name, plan)
     logging.getLogger().addHandler(_Notices(stage))
     logging.getLogger("emberline").setLevel(logging.INFO)
     released = threading.Event()

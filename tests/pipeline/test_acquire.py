@@ -1,6 +1,7 @@
 """`acquire` as users run it."""
 
 import json
+import os
 import signal
 import socket
 
@@ -138,3 +139,10 @@ def test_a_port_in_use_is_named(tmp_path):
             str(port)
             in emberline("acquire", "--simulate", "--port", port, succeeds=False, cwd=tmp_path).stderr
         )
+
+
+def test_a_live_tracker_goes_before_the_other_stages(tmp_path):
+    with Background("--simulate", "--preview", cwd=tmp_path, dashboard=True) as live:
+        live.status()
+        nice = {name: stage.nice() - os.nice(0) for name, stage in live.stages().items()}
+    assert nice["source"] == nice["tracker"] <= 0 < nice["infer"] < nice["dashboard"]
