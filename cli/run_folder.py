@@ -50,6 +50,8 @@ def claim(settings: Settings) -> Iterator[Path | None]:
             if not existed:
                 with suppress(OSError):
                     run.rmdir()
+                    if settings.out is None:
+                        DEFAULT_PARENT.rmdir()
 
 
 def with_recorded_settings(settings: Settings) -> Settings:

@@ -125,7 +125,7 @@ def test_a_preview_speaks_the_documented_wire_format_and_stores_nothing(tmp_path
 )
 def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, arguments, message):
     (tmp_path / "notes.avi").write_text("not a video")
-    done = emberline("acquire", "--out", "run", "--no-dashboard", *arguments, succeeds=False, cwd=tmp_path)
+    done = emberline("acquire", "--no-dashboard", *arguments, succeeds=False, cwd=tmp_path)
     (line,) = (line for line in done.stderr.splitlines() if not line.startswith("Starting."))
     assert message in line
     assert [path.name for path in tmp_path.iterdir()] == ["notes.avi"]
