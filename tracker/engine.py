@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from ..proto.errors import EmberlineError
@@ -16,6 +17,7 @@ from . import chart
 from .blends import unblend
 from .canvas import MAX_SPOTS, Canvas
 from .detection import plant, weed
+from .discs import blur_for, blur_for_unseen
 from .fitting import fit
 from .knocks import TRUSTED_RIG, is_knocked
 from .learning import USUAL_FIT, Learner
@@ -25,7 +27,7 @@ from .pairing import pair, share
 from .polarity import is_dark
 from .recognition import recognise
 from .settling import report, settle
-from .state import ALIVE, FWHM, RING, SCENE, SIGHTING, SPOT, TICK
+from .state import ALIVE, FWHM, RING, ROAMING, SCENE, SIGHTING, SPOT, TICK
 from .updating import measure, update
 
 LAG_SECONDS = 0.25
@@ -69,11 +71,14 @@ class Engine:
         shape: tuple[int, ...],
         mask: np.ndarray | None,
         first_particle: int,
+        blur: float | None,
     ) -> None:
         self.segment, self.rig, self._unit, self._fps = segment, rig, scale.unit, fps
         self.settled: list[Settled] = []
         """What has become final; the caller empties it."""
         self.knocked = False
+        self.blur = blur
+        """In pixels, of every frame; None until the spots have shown what they need."""
         lag = min(max(int(LAG_SECONDS * fps), SHORTEST_LAG), LONGEST_LAG)
         self._lag, self._block = lag, min(lag // 2, BLOCK)
         self._canvas, self._grid = Canvas(shape, mask), new_grid(shape)
@@ -109,6 +114,11 @@ class Engine:
         return bool(self._scene["moving"])
 
     @property
+    def speed(self) -> float:
+        """Of the moving spots: rms pixels a frame on one axis, Brownian steps included."""
+        return math.sqrt(self._scene["speed"] + self._scene["noise"]["x"])
+
+    @property
     def has_settled(self) -> bool:
         return self._stored > 0
 
@@ -129,7 +139,9 @@ class Engine:
         if step % 8 == 0 and not scene["moving"] and (judged := is_dark(frame.pixels)) is not None:
             dark = judged
         if dt > LONGEST_GAP or dark != self._dark:
-            self._start_afresh(dark)
+            self.finish()
+            self._forget_spots()
+            self._dark = dark
         scene["step"], scene["dt"] = step, dt
         self._clock[step % RING], self._number, self._t = (frame.t, dt, frame.number), frame.number, frame.t
         self._fit(frame)
@@ -150,6 +162,8 @@ class Engine:
             self._busy_until = step + 1
         self._steps += 1
         self._learner.update(self._steps, spots, history, self._clock, scenes)
+        if self.blur is None and (scene["moving"] or step % 8 == 0):
+            self._choose_blur(frame.pixels)
         if self._steps - self._stored >= self._lag and scene["doubted"] == TRUSTED_RIG:
             self._settle(self._steps - self._lag + self._block, step)
 
@@ -184,7 +198,8 @@ class Engine:
         pictures = canvas.pictures
         predict(self._spots, scenes)
         planned = self._steps <= self._busy_until or self._steps % self._search_every == 0
-        canvas.begin(frame.pixels, self._dark, planned or self._missed, self._spots, scenes)
+        pixels = cv2.GaussianBlur(frame.pixels, (0, 0), self.blur) if self.blur else frame.pixels
+        canvas.begin(pixels, self._dark, planned or self._missed, self._spots, scenes)
         fit(self._spots, scenes, *pictures)
         self._missed = weed(self._spots, scenes, *pictures)
         if planned or self._missed:
@@ -203,10 +218,19 @@ class Engine:
                 fit(self._spots, scenes, *pictures)
                 weed(self._spots, scenes, *pictures)
 
-    def _start_afresh(self, dark: bool) -> None:
-        self.finish()
+    def _choose_blur(self, pixels: np.ndarray) -> None:
+        """Judge by the moving spots, so that dirt or a burner cannot blur the particles away."""
+        spots, grey = self._spots, ~pixels if self._dark else pixels
+        moving = (spots["status"] == ALIVE) & (spots["misses"] == 0) & (spots["roamed"] > ROAMING)
+        if self.sees_motion and moving.any():
+            self.blur = blur_for(grey, np.c_[spots["x"], spots["y"]][moving])
+        elif not len(self.spots):
+            self.blur = blur_for_unseen(grey)
+        if self.blur:
+            self._forget_spots()  # They are pieces of discs, not worth storing.
+
+    def _forget_spots(self) -> None:
         self._spots[:] = 0
-        self._dark = dark
         for name in ("count", "ceiling", "typical_peak", "hot"):
             self._scene[name] = 0
 

@@ -134,7 +134,8 @@ def _refit(spot: Record, patch: Record, scene: Record) -> None:
     level = np.float64(total / max(count, single(1)))
     for _ in range(5):
         accumulate(spot, patch, level, np.float64(clipped))
-        if sums.n < 12 or sums.gg < 1e-4 or sums.gg * sums.n < 1.05 * sums.g**2:
+        # A window that is saturated throughout has no background to stand on.
+        if count == 0 or sums.n < 12 or sums.gg < 1e-4 or sums.gg * sums.n < 1.05 * sums.g**2:
             spot.light = spot.information = 0.0
             break
         peak = spot.peak

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .chart import departure, expect
-from .detection import MARGIN, TILE
+from .detection import MARGIN, TILE, is_visible
 from .fitting import CROWDED
 from .motion import advance
 from .neighbours import MOST_NEAR, index, near
@@ -198,3 +198,5 @@ def reclaim(
         spot = spots[i]
         if spot.status == ALIVE and not (spot.drawn or spot.due) and _doubt(spot) < 1.5 * width(spot):
             _restart(spot, spot.expected_x, spot.expected_y, np.int64(2))
+            # Beyond the edge or under the mask, a fit would wander off to some other light.
+            spot.due *= is_visible(spot, grey)

@@ -12,10 +12,25 @@ import numpy as np
 from .identity import inherit, part
 from .linking import match
 from .motion import observe
-from .state import ALIVE, CONFIRMED, RING, STILL, Record, Records, Whole, inner, kernel, was_seen, width
+from .state import (
+    ALIVE,
+    CONFIRMED,
+    RING,
+    ROAMING,
+    STILL,
+    Record,
+    Records,
+    Whole,
+    inner,
+    kernel,
+    was_seen,
+    width,
+)
 
 EVIDENCE = 12
 """Steps over which two spots are compared."""
+LONG_EVIDENCE = 48
+"""Steps over which noisy or slow ones may go on to show that they do not drift apart."""
 CLASH = 16.0
 """A squared disagreement, in variances, that chance does not explain."""
 RESTLESS, DIVORCED = 3, 20
@@ -43,11 +58,27 @@ def _overrule(spot: Record, sighting: Record, mate: Record, doubt: float) -> boo
     return True
 
 
+@inner
+def _compare_views(spots: Records, scene: Record) -> None:
+    """While no pair can tell how a reflection looks, take it from the moving spots of each view."""
+    counts, peaks, widths = np.zeros(2), np.zeros(2), np.zeros(2)
+    for i in range(scene.count):
+        spot = spots[i]
+        if spot.status == ALIVE and spot.misses == 0 and spot.roamed > STILL:
+            side = np.int64(spot.u.x < 0)
+            counts[side] += 1
+            peaks[side] += math.log(spot.usual_peak)
+            widths[side] += math.log(width(spot))
+    if counts[0] and counts[1]:
+        scene.dimming = peaks[1] / counts[1] - peaks[0] / counts[0]
+        scene.widening = widths[1] / counts[1] - widths[0] / counts[0]
+
+
 @kernel
 def share(spots: Records, history: Records, scenes: Records) -> None:
     """Check each pair's new sightings against each other, and give each mate the other's e."""
     scene = scenes[0]
-    pairs, offsets, ratios = 0, 0.0, 0.0
+    pairs, offsets, dimming, widening = 0, 0.0, 0.0, 0.0
     for i in range(scene.count):
         direct = spots[i]
         if direct.status != ALIVE or direct.mate < 0 or direct.side:
@@ -69,7 +100,8 @@ def share(spots: Records, history: Records, scenes: Records) -> None:
             offset = direct.offset + 0.2 * slack / variance * (gap - direct.offset)
             direct.offset = min(max(offset, -limit), limit)
             pairs, offsets = pairs + 1, offsets + direct.offset**2
-            ratios += math.log(mirrored.usual_peak / direct.usual_peak)
+            dimming += math.log(mirrored.usual_peak / direct.usual_peak)
+            widening += math.log(width(mirrored) / width(direct))
         if 0 < direct.clashes < EVIDENCE <= direct.agreed and not direct.apart:
             doubt = (gap - direct.offset) ** 2 / scene.noise.fit
             trusted |= _overrule(direct, mine, mirrored, doubt) or _overrule(mirrored, theirs, direct, doubt)
@@ -84,7 +116,24 @@ def share(spots: Records, history: Records, scenes: Records) -> None:
     if pairs:
         rate = pairs / (pairs + 200)
         scene.tolerance += rate * (min(2 * offsets / pairs + 0.005, scene.loosest) - scene.tolerance)
-        scene.ratio += rate * (ratios / pairs - scene.ratio)
+        scene.dimming += rate * (dimming / pairs - scene.dimming)
+        scene.widening += rate * (widening / pairs - scene.widening)
+    else:
+        _compare_views(spots, scene)
+
+
+@inner
+def _lasting(i: Whole, j: Whole, offset: float, spots: Records, history: Records, scene: Record) -> int:
+    """In how many steps before the latest EVIDENCE the two have kept this offset, back to the first clash."""
+    count, excess = 0, 0.0
+    for step in range(scene.step - EVIDENCE, scene.step - LONG_EVIDENCE, -1):
+        if was_seen(spots[i], history[i], step) and was_seen(spots[j], history[j], step):
+            gap, variance = disagreement(spots[i], history[i, step % RING], history[j, step % RING], scene)
+            excess = max(excess + (gap - offset) ** 2 / variance - 2, 0.0)
+            if excess > CLASH / 2:
+                break
+            count += 1
+    return count
 
 
 @inner
@@ -111,9 +160,12 @@ def _odds(i: Whole, j: Whole, spots: Records, history: Records, scene: Record) -
         return 0.0
     spread = scene.tolerance + 1 / weights
     fitness -= 0.5 * (squares - total**2 / weights + (total / weights) ** 2 / spread + math.log(spread))
-    dimming = math.log(mirrored.usual_peak / direct.usual_peak) - scene.ratio
-    looks = dimming**2 / 0.1 + math.log(width(mirrored) / width(direct)) ** 2 / 0.06
-    fitness += math.log(math.exp(-0.5 * looks) + 0.02)
+    if count == EVIDENCE and fitness > -CLASH and min(direct.roamed, mirrored.roamed) > ROAMING:
+        # Over n steps, a difference in velocity is seen n³ / 12 times as clearly as over two.
+        fitness += 0.5 * math.log(1 + _lasting(i, j, total / weights, spots, history, scene) ** 3 / 12)
+    dimming = math.log(mirrored.usual_peak / direct.usual_peak) - scene.dimming
+    widening = math.log(width(mirrored) / width(direct)) - scene.widening
+    fitness += math.log(math.exp(-0.5 * (dimming**2 / 0.1 + widening**2 / 0.06)) + 0.02)
     # The direct view lies at u > 0 and the mirror's at u < 0, but for particles close to the mirror.
     fitness -= 6.0 * ((direct.u.x < 0) + (mirrored.u.x > 0))
     return math.exp(min(fitness - 3.0, 25.0))
@@ -126,7 +178,7 @@ def _unite(i: int, j: int, spots: Records, history: Records, scene: Record) -> N
     if direct.mate != j:
         inherit(i, j, spots, history, scene)
     total, count, clashes, since = 0.0, 0, 0, scene.step
-    for step in range(scene.step, scene.step - 4 * EVIDENCE, -1):
+    for step in range(scene.step, scene.step - LONG_EVIDENCE, -1):
         if was_seen(direct, history[i], step) and was_seen(mirrored, history[j], step):
             gap, variance = disagreement(direct, history[i, step % RING], history[j, step % RING], scene)
             if count and (gap - total / count) ** 2 > CLASH * variance:

@@ -5,6 +5,7 @@ result whether they run at once, as in a replay, or in a thread while live frame
 """
 
 import logging
+import math
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 
 FIRST_ATTEMPT, LONGEST_WAIT, WINDOW = 32, 512, 256
 """In steps that have particles. Each wait is longer than the one before."""
+LEAST_STEP, MOST_THINNING = 0.15, 16
+"""Where particles move by fewer pixels a frame, the window takes only some frames, and so spans more."""
 FEWEST_STEPS, MOST_POINTS = 24, 20_000
 KEPT_BYTES = 240_000_000
 """Half of it is for reaching back, and half for the frames that arrive during an attempt."""
@@ -80,7 +83,9 @@ class MirrorSearch:
         """Take a frame and its 2D tracks. Returns the 3D engine once there is one."""
         self._keep(frame)
         if len(tracks.particle) >= 2:
-            self._window.append(tracks)
+            thinning = min(math.ceil(LEAST_STEP / self._flat.speed), MOST_THINNING)
+            if self._steps % thinning == 0 or not self._window:
+                self._window.append(tracks)
             # Dirt alone must not use up the early attempts.
             self._clock = self._clock + 1 if self._flat.sees_motion else min(self._clock + 1, FEWEST_STEPS)
             if self._clock - self._tried >= min(max(3 * self._tried, FIRST_ATTEMPT), LONGEST_WAIT):
@@ -141,7 +146,7 @@ class MirrorSearch:
         )
         if rig is None:
             return None
-        engine = None
+        engine, restarted = None, False
         while step < self._steps and not self._over:
             if (frame := self._frames.get(step)) is None:
                 return _Found(rig, None, step)
@@ -149,12 +154,18 @@ class MirrorSearch:
             engine.step(frame)
             if not engine.knocked:
                 step += 1
-            elif frame.number <= window[0].frame:
-                engine = None  # The rig fits the window, though not the frames before it.
-            elif frame.number <= window[-1].frame:
-                return None
-            else:
+            elif frame.number <= window[len(window) // 2].frame:
+                # The rig fits most of the window, though not the frames before.
+                engine, restarted = None, frame.number > window[0].frame
+            elif frame.number > window[-1].frame:
                 break
+            elif restarted:
+                raise EmberlineError(
+                    "The particles are seen twice, but do not keep to one rig for long enough to be paired: "
+                    "clamp the camera and the mirror, or hide one view with --mask and pass --single-view."
+                )
+            else:
+                return None
         return _Found(rig, engine, step)
 
     def _review(self, wait: bool) -> Handover | None:

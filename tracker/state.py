@@ -131,12 +131,13 @@ former, renamed: the id that it had before this step; see `recognition`.
 """
 
 # What is usual in a view: the squared common shift of its spots, the share found again, and their number.
-HABIT = record("shift kept", "steps seen")
+# `lost` is the share that the latest step did not find.
+HABIT = record("shift kept lost", "steps seen")
 
 SCENE = record(
     floats="""
         dt ceiling typical_peak twinkle elongation birth_rate area speed
-        tolerance loosest ratio offset  fading swelling peak_variety size_variety
+        tolerance loosest dimming widening offset  fading swelling peak_variety size_variety
         focal reference_u reference_sine disparity baseline scale fps
     """,
     integers="""
@@ -157,7 +158,8 @@ typical_peak, twinkle: the peak of a common spot, and the relative variance of a
 elongation: the mean of (a² − b²) / (a² + b²) over spots with axes a and b.
 birth_rate: new spots a frame. speed: the mean square velocity on one axis.
 moving: whether some spots have moved.
-tolerance, loosest: the variance of a true pair's offset, and its limit. ratio: log of a reflection's dimming.
+tolerance, loosest: the variance of a true pair's offset, and its limit.
+dimming, widening: the log of a reflection's peak and width over its particle's.
 offset, offsets: the mean offset of the first pairs, and the steps that it is taken over.
 fading, swelling: the variance of the change in a look's log peak and log size.
 variety: their variance among particles. looked: how many looks have taught these.

@@ -20,7 +20,7 @@ from .calibration import find_mirror
 from .calibration.particles import ANGLES, USUAL_ANGLE
 from .engine import Engine, Settled
 from .intake import Intake
-from .search import Handover, MirrorSearch
+from .search import KEPT_BYTES, Handover, MirrorSearch
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,6 +77,7 @@ class Tracker:
         self._search: MirrorSearch | None = None
         self._latest: Tracks | None = None
         self._settled: list[Settled] = []
+        self._opening: list[Frame] | None = []
         self._intake = Intake(mask, self._rig)
 
     @property
@@ -107,9 +108,10 @@ class Tracker:
         """Track the next frame, for a caller that does not need its particles at once."""
         self._intake.check(frame)
         if self._engine is None:
-            first = self._first
-            self._engine = self._open(first.index, first.state, self._rig, frame.number, self._first_particle)
+            self._engine = self._open_first(frame)
         self._track(frame)
+        if self._opening is not None:
+            self._review_opening(self._opening, frame)
 
     def latest(self) -> Tracks:
         """The particles of the frame that was tracked last."""
@@ -147,12 +149,30 @@ class Tracker:
             if handover := self._search.add(frame, self._latest):
                 self._adopt(handover)
 
+    def _review_opening(self, opening: list[Frame], frame: Frame) -> None:
+        """Keep the first frames until the blur is chosen, and track them again if there is one."""
+        engine = self._engine
+        assert engine
+        too_late = engine.has_settled or engine.segment.index != self._first.index
+        if too_late or engine.blur == 0 or len(opening) * frame.pixels.nbytes > KEPT_BYTES // 2:
+            self._opening = None
+            return
+        opening.append(Frame(number=frame.number, t=frame.t, pixels=frame.pixels.copy()))
+        if engine.blur:
+            self._opening, self._engine = None, self._open_first(opening[0])
+            for earlier in opening:
+                self._track(earlier)
+
+    def _open_first(self, frame: Frame) -> Engine:
+        return self._open(self._first.index, self._first.state, self._rig, frame.number, self._first_particle)
+
     def _open(
         self, index: int, state: RigState, rig: Rig | None, first_frame: int, first_particle: int
     ) -> Engine:
         shape = self._intake.shape
         segment = Segment(index=index, state=state, first_frame=first_frame)
-        engine = Engine(segment, rig, self._scale, self._fps, shape, self._mask, first_particle)
+        blur = self._engine and self._engine.blur
+        engine = Engine(segment, rig, self._scale, self._fps, shape, self._mask, first_particle, blur)
         if rig is None and not self._single_view:
             calibrate = partial(
                 find_mirror,
