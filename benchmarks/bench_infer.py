@@ -15,13 +15,14 @@ from scipy.spatial.distance import cdist
 from study_infer_scenes import as_table, flame, open_window, windows
 
 from emberline.infer import warm_up
+from emberline.infer.likelihood import MIN_CUTOFF
 from emberline.infer.matching import TOLERANCE, solve
 
 SEED, FPS = 804, 210
 VARIANCE, LOST = 0.3, 0.1
 GAIN = (1 - LOST) / (2 * np.pi * VARIANCE * LOST**2)
-RADIUS = np.sqrt(2 * 7.5)
-"""In standard deviations: about where the estimator cuts the graph off at this variance."""
+RADIUS = np.sqrt(2 * MIN_CUTOFF)
+"""In standard deviations: where the estimator cuts the graph off at this variance."""
 TRACKPY = """
 import sys, numpy, pandas, trackpy
 trackpy.quiet()

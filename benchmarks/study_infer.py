@@ -109,6 +109,10 @@ def _scenes():
         # Every fifth update, so that the windows which are scored share no frames.
         return lambda seed: windows(open_window(variance, 2460, points=100, seed=seed), fps=200)[10::5]
 
+    def slanted(seed):
+        frames = open_window(0.1, 40, points=200, seed=seed)
+        return [infer.estimate([each[np.abs(each).sum(axis=1) < 50**0.5] for each in frames], fps=1)]
+
     return {
         "T = 0.04, half of it noise, with flow": (
             whole(0.02, 60, noise=0.01, drift=drift, gradient=gradient),
@@ -117,6 +121,10 @@ def _scenes():
         "T = 0.3": (
             whole(0.3, 40),
             {"step_variance": 0.3, "diffusivity": 0.15, "drift": np.zeros(2), "gradient": still},
+        ),
+        "T = 0.1, a square on its corner": (
+            slanted,
+            {"step_variance": 0.1, "diffusivity": 0.05, "drift": np.zeros(2), "gradient": still},
         ),
         "T = 0.05, 3D, nothing missed": (
             whole(0.05, 20, dimensions=3, missed=0, false=0),

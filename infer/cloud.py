@@ -11,6 +11,8 @@ from .mask import Mask
 from .view import View
 
 MAX_PROBES = 16_384
+MASKED_PROBES = 8
+"""Times as many, since most may fall outside a mask, and the rest must follow its steps."""
 
 
 def ranges(begin: np.ndarray, count: np.ndarray) -> np.ndarray:
@@ -50,17 +52,19 @@ class Cloud:
         grid: tuple[int, ...] | None = None,
         mask: Mask | None = None,
     ) -> "Cloud":
-        """From one row a point, in frame order; `grid` is that of the density, if it is known."""
+        """From one row a point, in frame order; `grid` is that of the density, if it is known. Points that
+        `mask` hides are left out."""
         points = np.ascontiguousarray(positions.T, float)
         view = View.around(points, mask)
-        if mask and (clear := mask.holds(points)).any():
+        if mask:
+            clear = mask.holds(points)
             frame, t, points = frame[clear], t[clear], points.compress(clear, axis=1)
         opens = np.diff(frame, prepend=frame[0] - 1) > 0
         slot = np.cumsum(opens) - 1
         density = Density.fit(points, slot, view, grid)
         seen = np.bincount(slot)
         level = _levels(seen)
-        probes = view.lattice(min(len(slot) // 8 + 256, MAX_PROBES))
+        probes = view.lattice(min(len(slot) // 8 + 256, MAX_PROBES) * (MASKED_PROBES if mask else 1))
         weights = density.mean_at(probes)
         expected = level[slot] * density.at(points, slot)
         return cls(

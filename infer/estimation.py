@@ -21,8 +21,8 @@ from .search import refine, search
 from .summary import summarise
 
 POINTS_READ, BURST = 600_000, 256
-POINTS_FITTED = 100_000
-"""For each lag. By then the statistical error is smaller than what the model leaves out."""
+POINTS_FITTED, POINTS_FITTED_LATER = 100_000, 50_000
+"""At the first lag and at each later one. By then chance matters less than what the model leaves out."""
 POINTS_ASSIGNED = 10_000
 MAX_LAGS = 6
 TASK = "Estimating"
@@ -76,7 +76,8 @@ def fit_lags(
     while len(pairs) and len(fits) < most:
         progress(TASK, 1 - 0.6 ** len(fits))
         # Pairs that overlap by more than three quarters repeat each other.
-        pairs, first = pairs[:: max(2 ** len(fits) // 4, 1)].thinned(POINTS_FITTED), not fits
+        pairs, first = pairs[:: max(2 ** len(fits) // 4, 1)], not fits
+        pairs = pairs.thinned(POINTS_FITTED if first else POINTS_FITTED_LATER)
         optimum = refine(pairs, start, flow=first) if start else search(pairs)
         if optimum is None:
             break

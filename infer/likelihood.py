@@ -26,6 +26,8 @@ GRADIENT_PRIOR = 0.5
 """The prior's width for each entry of the gradient, per frame. It matters only where points say nothing."""
 CLOSED_WEIGHT = 1e9
 CLOSED_CUTOFF = 15.0
+MIN_CUTOFF = 9.0
+"""The chance of leaving the view is that of a whole Gaussian, so the tail that is cut off must be small."""
 POINTS_TOGETHER = 300
 
 
@@ -59,9 +61,8 @@ class Weights:
 
         # Matches beyond |r|²/2 = cutoff are left out. What little they hold would still bias a crowded fit,
         # so the Gaussian is treated as cut off there, with a smaller mass and a smaller variance.
-        self.cutoff = (
-            CLOSED_CUTOFF if pairs.closed else min(max(9 + 2.5 * math.log(peak / pairs.density), 7), 30)
-        )
+        sparseness = max(math.log(peak / pairs.density), 0.0)
+        self.cutoff = CLOSED_CUTOFF if pairs.closed else min(MIN_CUTOFF + 2.5 * sparseness, 30)
         rim = self.cutoff ** (d / 2) * math.exp(-self.cutoff) / math.gamma(d / 2 + 1)
         mass = 1 - rim * d / 2 / self.cutoff
         self.mean_square, peak = d * (1 - rim / mass), peak / mass

@@ -86,7 +86,7 @@ def _check(counts: np.ndarray, positions: np.ndarray, closed: bool) -> None:
         raise EmberlineError(
             f"Motion takes at least two frames with points in them, and there are {len(counts)}."
         )
-    flat = np.ptp(positions, axis=0) == 0
+    flat = np.array([np.ptp(along) == 0 for along in positions.T])
     if flat.any() and not flat.all():
         raise EmberlineError(
             f"Every point has the same {'xyz'[flat.argmax()]}. Give the axes of their motion as x and y."

@@ -18,6 +18,8 @@ FIRST_LOST = 0.2
 FIRST_CROWDING = 0.5
 LONG_STEPS = 0.03
 """In squared spacings."""
+MAX_SHARE_OF_VIEW = 0.5
+"""The largest step variance in an open view, over the variance of the positions."""
 MIN_MATCHES = 10
 MIN_LOG_RATIO = 10.0
 MAX_LOST = 0.85
@@ -67,8 +69,10 @@ def _is_real(pairs: Pairs, optimum: Optimum) -> bool:
         needed = MIN_LOG_RATIO * (0.5 if growth > 0.7 * motion.variance else 3)
         stands_out = not ambiguous or at.log_ratio > _strangers(pairs, motion) + needed
         return stands_out and at.matched > ALL_MATCHED * pairs.points
+    # Among a handful of points, a steady count passes for steps as long as the view, with none lost.
+    if motion.variance > MAX_SHARE_OF_VIEW * pairs.after.points.var(axis=1).max():
+        return False
     # Structure that is finer than the density's cells is shared by all frames, near in time or not.
-    # So is a steady count, which among a handful of points passes for long steps with none lost.
     shared = max(_strangers(pairs, motion), 0.0) if ambiguous else 0.0
     return at.log_ratio > MIN_LOG_RATIO + len(motion.parameters) + 2 * shared and motion.lost < MAX_LOST
 

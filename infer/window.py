@@ -197,6 +197,8 @@ class Window:
                 None,
                 mask_of(positions[not_strays(positions)].T, np.count_nonzero(np.diff(frame)) + 1),
             )
+        if mask and mask.holds(positions[kept].T).mean() < 0.5:
+            mask = None  # The particles have moved on since it was chosen.
         cloud = Cloud.of(frame[kept], t[kept], positions.take(kept, axis=0), grid, mask)
         if len(kept) > CLOUD_POINTS / 4:
             self._layout = _Layout(self._frame // self._length, cloud.density.grid, mask)

@@ -74,4 +74,4 @@ def test_real_beads_in_water_give_the_published_diffusivity(tmp_path):
     found = from_video(sample("bulk-water.mov"), tmp_path / "run", "--fps", 24, "--scale", "0.351um/px")
     assert found["dimensions"] == 2 and 0.37 < found["diffusivity"]["value"] < 0.45
     # With lags of at most 4 frames, the live window gave 0.30.
-    assert 0.34 < open_run(tmp_path / "run").estimates()["diffusivity"].median() < 0.45
+    assert 0.36 < open_run(tmp_path / "run").estimates()["diffusivity"].median() < 0.45

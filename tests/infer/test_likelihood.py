@@ -100,3 +100,10 @@ def test_the_chance_of_landing_in_a_mask_is_the_share_that_does(grid):
     means, steps = random.uniform(0, 4, (d, 8)), sigma[:, None] * random.normal(size=(d, 100_000))
     shares = [view.holds(mean[:, None] + steps).mean() for mean in means.T]
     np.testing.assert_allclose(view.chance_inside(means, np.diag(sigma**2))[0], shares, atol=0.008)
+
+
+def test_a_crowd_in_a_small_view_does_not_pull_on_its_true_variance():
+    """With matches cut off at 3.7 standard deviations, the live window read T = 1 an eighth high."""
+    pairs = pairs_of(open_window(1.0, 4000, points=25, seed=3))
+    pulls = evaluate(pairs, Motion.drifting(1.0, 1 - 0.95**2, np.zeros(2)), 30).scores[:, LOG_VARIANCE]
+    assert abs(pulls.mean()) < 2.5 * pulls.std() / np.sqrt(len(pulls))

@@ -53,6 +53,13 @@ def test_a_slanted_edge_does_not_shorten_the_steps():
     assert np.mean(between(windows(frames, FPS), 2, 5)) == pytest.approx(0.2, rel=0.05)
 
 
+def test_particles_that_move_into_a_void_are_still_seen():
+    frames = open_window(0.1, 2 * FPS, points=200, seed=28)
+    corner = [(each > 0).all(axis=1) for each in frames]
+    frames = [each[corner[n] == (n > 1.1 * FPS)] for n, each in enumerate(frames)]
+    np.testing.assert_allclose(between(windows(frames, FPS), 1.7, 2), 0.1, rtol=0.15)
+
+
 def test_unrelated_frames_give_no_number():
     found = windows(list(np.random.default_rng(24).uniform(0, 10, (2 * FPS, 100, 2))), FPS)
     assert set(between(found, 0, 2)) == {None}
