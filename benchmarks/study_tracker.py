@@ -21,7 +21,7 @@ from emberline.acquire import open_replay
 from emberline.acquire.simulator import HARDSHIPS, Scene, Simulation
 from emberline.tracker import track
 
-SEED, FRAMES = 3100, 1100
+SEED, FRAMES, RIGS = 3100, 1100, 12
 CHART = Path(__file__).parents[1] / "docs" / "images" / "tracking-density.png"
 
 
@@ -36,13 +36,13 @@ def tracked(name, frames=FRAMES, **changes):
 
 def rigs():
     """The mean and the worst over seeds, each with another rig. Stacked views are two thirds the size."""
-    for sides, count in ((("left", "right"), 12), (("above", "below"), 4)):
+    for sides in (("left", "right"), ("above", "below")):
         for particles in (15, 100):
             figures = pd.DataFrame(
-                [score_run(*tracked("flame", particles=particles, **rig(k, sides))) for k in range(count)]
+                [score_run(*tracked("flame", particles=particles, **rig(k, sides))) for k in range(RIGS)]
             )
             row = {"mirror": " or ".join(sides), "particles": particles}
-            yield row | {"of the runs": f"mean of {count}", **figures.mean()}
+            yield row | {"of the runs": f"mean of {RIGS}", **figures.mean()}
             yield row | {"of the runs": "worst", **figures.min(), **figures[["rms", "ghosts"]].max()}
 
 
