@@ -49,7 +49,7 @@ def test_the_tutorial_gives_what_it_says(tutorial):
     assert (folder / "compared.html").stat().st_size > (folder / "report.html").stat().st_size
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 @pytest.mark.filterwarnings("ignore:::trackpy")
 def test_the_python_examples_run(page, tutorial, tmp_path, monkeypatch):
     for name, made in {"run": "run", "clip.avi": "flame.avi", "model.onnx": "model.onnx"}.items():
