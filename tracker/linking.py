@@ -198,5 +198,5 @@ def reclaim(
         spot = spots[i]
         if spot.status == ALIVE and not (spot.drawn or spot.due) and _doubt(spot) < 1.5 * width(spot):
             _restart(spot, spot.expected_x, spot.expected_y, np.int64(2))
-            # Beyond the edge or under the mask, a fit would wander off to some other light.
-            spot.due *= is_visible(spot, grey)
+            # A mate keeps a spot alive beyond the edge or under the mask, where its fit would wander off.
+            spot.due *= spot.mate < 0 or is_visible(spot, grey)
