@@ -195,7 +195,7 @@ class Window:
         if turn != self._frame // self._length:
             grid, mask = (
                 None,
-                mask_of(positions[not_strays(positions)].T, np.count_nonzero(np.diff(frame)) + 1),
+                mask_of(positions[not_strays(positions)].T, len(np.unique(frame))),
             )
         if mask and mask.holds(positions[kept].T).mean() < 0.5:
             mask = None  # The particles have moved on since it was chosen.
