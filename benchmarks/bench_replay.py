@@ -15,8 +15,8 @@ from emberline.proto import open_run
 PEERS = Path(__file__).with_name("peer_commands.py")
 FLAME = Simulation(Scene(seed=9301, particles=100, roll=2))
 SHORT, LONG = 420, 4200
-# The peers are scored, and trackpy is timed, on less: their cost a frame only grows with the length.
-LENGTHS = {"Emberline": (SHORT, LONG), "opencv": (SHORT, 3 * SHORT), "trackpy": (SHORT // 4, SHORT)}
+# trackpy is timed on less, since it would take a minute. All are scored on the first SHORT frames.
+LENGTHS = {"Emberline": (SHORT, LONG), "opencv": (SHORT, LONG), "trackpy": (SHORT // 4, SHORT)}
 
 
 def clip(folder, frames):

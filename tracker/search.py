@@ -29,6 +29,8 @@ FEWEST_STEPS, MOST_POINTS = 24, 20_000
 KEPT_BYTES = 240_000_000
 """Half of it is for reaching back, and half for the frames that arrive during an attempt."""
 REACH_SECONDS = 5.0
+LAST_SECONDS = 0.3
+"""The tracker takes over this much of a live catch-up, since until then each frame is tracked twice."""
 REFUSALS = 3
 """Windows in a row of mirrored motion that will not calibrate. One may be a hand on the mirror."""
 RESERVED_IDS = 1000
@@ -114,7 +116,9 @@ class MirrorSearch:
     def _keep(self, frame: Frame) -> None:
         room = KEPT_BYTES // frame.pixels.nbytes
         self._reach = min(room // 2, max(round(REACH_SECONDS * self._fps), WINDOW))
-        self._frames[self._steps] = Frame(number=frame.number, t=frame.t, pixels=frame.pixels.copy())
+        # A caller may reuse its buffer. Live frames come read-only off the wire, and have no time for a copy.
+        pixels = frame.pixels if self._worker and not frame.pixels.flags.writeable else frame.pixels.copy()
+        self._frames[self._steps] = Frame(number=frame.number, t=frame.t, pixels=pixels)
         self._steps += 1
         while len(self._frames) > (room if self._attempts else self._reach):
             del self._frames[self._steps - len(self._frames)]
@@ -150,6 +154,8 @@ class MirrorSearch:
         while step < self._steps and not self._over:
             if (frame := self._frames.get(step)) is None:
                 return _Found(rig, None, step)
+            if frame.number > window[-1].frame and self._steps - step <= LAST_SECONDS * self._fps:
+                break
             engine = engine or self._new_engine(rig, frame.number, first_particle)
             engine.step(frame)
             if not engine.knocked:

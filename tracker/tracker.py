@@ -39,7 +39,7 @@ class Tracker:
     rig             track in 3D from the first frame, in the rig's unit unless a scale gives another
     single_view     look for no mirror
     mask            (height, width), zero where the picture is to be ignored
-    live            calibrate in a thread, so that `step` never waits for it
+    live            calibrate in a thread, so that `step` never waits; read-only pixels must stay as they are
     first_particle, first_segment   where ids and segment indices start
     """
 
