@@ -12,7 +12,8 @@ MAX_WEIGHT = 1e11
 """Up to this weight, a sum less its own term keeps five digits."""
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
+# Inlined, or the process that compiled it would run another copy, whose sums may round differently.
+@njit(cache=True, nogil=True, error_model="numpy", fastmath=True, forceinline=True)
 def propagate(
     start: np.ndarray,
     column: np.ndarray,

@@ -1,12 +1,16 @@
 """From two frames of points to the probability of each match: neighbours, weights and BP."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
+from ..proto.kernel_cache import drop_stale
 from .belief import propagate
 from .neighbours import near_pairs
+
+drop_stale(Path(__file__).parent)
 
 TOLERANCE = 1e-4
 MAX_NEIGHBOURS = 400

@@ -21,6 +21,7 @@ from emberline.proto.subscriber import KINDS
 from emberline.proto.wire import VERSION
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PATH = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 FORMATS = (REPOSITORY / "docs" / "formats.md").read_text()
 
 
@@ -34,9 +35,8 @@ def tutorial(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tutorial")
     script = "".join(examples(REPOSITORY / "docs" / "tutorial.md", "sh"))
     script = script.replace("train-export run", "train-export --iterations 100 run")
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     done = subprocess.run(
-        ["sh", "-ec", script], cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
+        ["sh", "-ec", script], cwd=folder, env=os.environ | {"PATH": PATH}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     return folder, done.stdout
@@ -55,6 +55,7 @@ def test_the_python_examples_run(page, tutorial, tmp_path, monkeypatch):
     for name, made in {"run": "run", "clip.avi": "flame.avi", "model.onnx": "model.onnx"}.items():
         (tmp_path / name).symlink_to(tutorial[0] / made)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", PATH)
     names = {}
     for example in examples(page):
         with ExitStack() as stack:

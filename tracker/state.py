@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar, cast
 import numba
 import numpy as np
 
-from .kernel_cache import drop_stale
+from ..proto.kernel_cache import drop_stale
 
 drop_stale(Path(__file__).parent)
 
@@ -51,8 +51,11 @@ def kernel(function: Function) -> Function:
 
 
 def inner(function: Function) -> Function:
-    """Compile a function that only kernels call. It is cached as part of them."""
-    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+    """Compile a function that only kernels call. It is cached as part of them.
+
+    Unless it is inlined, the process that compiled it runs another copy, whose sums round differently.
+    """
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
     return cast(Function, numba.njit(**options)(function))
 
 
