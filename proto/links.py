@@ -8,7 +8,7 @@ needs no handshake. Replay waits for a slow receiver; a live stream sheds its ol
 import time
 from collections import deque
 from collections.abc import Iterator
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import zmq
 
@@ -81,21 +81,22 @@ class Sender:
 
     def send(self, message: Linked) -> None:
         """Queue a message. If the queue is full, a live stream drops it, and any other waits."""
-        if not self._queue(message) and not message.stream.live and self._await(zmq.POLLOUT):
-            self._queue(message)
+        parts = encode(message, attach=True)
+        if not self._queue(parts) and not message.stream.live and self._await(zmq.POLLOUT):
+            self._queue(parts)
 
     def finish(self, end: End) -> None:
         """Deliver what is queued. ZeroMQ may lose unread messages if the sender leaves before the echo."""
         if end.stream.live:
             self._give_up_at = time.monotonic() + 2 * _PATIENCE_SECONDS
         if self._await(zmq.POLLOUT):
-            self._queue(end)
+            self._queue(encode(end))
             self._await(zmq.POLLIN)
         self._socket.close()
 
-    def _queue(self, message: Linked) -> bool:
+    def _queue(self, parts: list[Any]) -> bool:
         try:
-            self._socket.send_multipart(encode(message, attach=True), zmq.NOBLOCK)
+            self._socket.send_multipart(parts, zmq.NOBLOCK)
         except zmq.Again:
             return False
         return True
