@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..proto.errors import EmberlineError
+from ..proto.files import is_in_use
 from ..proto.records import FILE_NAME, StageRecord
 from ..proto.run import is_run
 from ..proto.settings import Settings
@@ -79,7 +80,7 @@ def _heard_a_stream(stage_folder: Path) -> bool:
 
 
 def _empty_folder(run: Path) -> Path:
-    if run.exists() and (not run.is_dir() or any(run.iterdir())):
+    if is_in_use(run):
         raise _in_use(run)
     run.mkdir(parents=True, exist_ok=True)
     return run

@@ -12,11 +12,12 @@ import zmq.auth
 from zmq.auth.thread import ThreadAuthenticator
 
 from .errors import EmberlineError
+from .files import is_in_use
 
 
 def make_keys(folder: Path) -> None:
     """Write both pairs into a new or empty folder, which then only its owner can read."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if is_in_use(folder):
         raise EmberlineError(f"{folder} is in use, and keys are never overwritten: name a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o700)

@@ -13,6 +13,11 @@ from pydantic import BaseModel, ValidationError
 from .errors import EmberlineError
 
 
+def is_in_use(folder: Path) -> bool:
+    """Whether anything but an empty folder lies at this path."""
+    return folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
+
+
 def check_writable(path: Path) -> None:
     """Refuse an output before the work on it, and not after. Makes its folder if that is missing."""
     if path.is_dir():
